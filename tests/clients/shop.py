@@ -1,7 +1,6 @@
 """The config and the conversation that every client is tested on."""
 
 import re
-from pathlib import Path
 
 from tests.support.models import Turn
 
@@ -56,9 +55,3 @@ def _turn(request):
     # Some frameworks put a prefix of their own on a tool's name.
     names = [tool["function"]["name"] for tool in request.json["tools"]]
     return Turn(calls=[(next(name for name in names if re.search("order_+get", name)), {"order_id": "7"})])
-
-
-def snippet(page, heading):
-    """The first Python block under a heading of a page in docs/."""
-    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
-    return re.search(rf"^#+ {re.escape(heading)}\n.*?^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)[1]

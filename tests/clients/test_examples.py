@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.clients.shop import ANSWER, shop, snippet
+from tests.clients.shop import ANSWER, shop
+from tests.support.docs import blocks
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ async def run(platform, backend, model_server, monkeypatch, capsys, reach):
     monkeypatch.chdir(server.folder)
 
     async def example(page, heading):
-        await asyncio.to_thread(exec, snippet(page, heading), {"__name__": "example"})
+        await asyncio.to_thread(exec, blocks(page, "python", heading)[0], {"__name__": "example"})
         return capsys.readouterr().out.strip(), await server.audit()
 
     return example

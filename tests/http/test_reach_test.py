@@ -1,6 +1,5 @@
 """`tests:` beside a capability, and `reach test`."""
 
-import re
 from xml.etree import ElementTree
 
 import pytest
@@ -9,8 +8,8 @@ from agent_reach.config.settings import Settings
 from agent_reach.testing.offline import Script, compile_offline
 from agent_reach.testing.runner import capabilities_of, run_tests
 from tests.kinds import parts
+from tests.support.docs import blocks, config_files
 from tests.support.platform import write_config
-from tests.support.shared import REPO
 
 ORDER = """
 http:
@@ -106,7 +105,7 @@ async def test_other_kinds_and_steps_are_tested_without_being_run(failures, back
 
 
 async def test_the_examples_in_the_manual_pass(failures):
-    example = re.search(r"```yaml\n(.*?)```", (REPO / "docs/testing.md").read_text(), re.DOTALL)[1]
+    example = blocks("testing.md", "yaml")[0]
     assert await failures({"capabilities/acme/order.yaml": example}) == [[], []]
 
 
@@ -142,6 +141,5 @@ async def test_soap_mcp_and_python_are_tested_offline(failures):
 
 
 def test_the_http_manuals_example_loads(problems):
-    ((text, name),) = re.findall(r"```yaml\n(# (\S+)\n.*?)```", (REPO / "docs/http.md").read_text(), re.DOTALL)
-    files = {name: text, "tenants/acme.yaml": 'hosts: ["*.internal"]\nenv: [ACME_*]'}
+    files = config_files("http.md") | {"tenants/acme.yaml": 'hosts: ["*.internal"]\nenv: [ACME_*]'}
     assert problems(files, env={"ACME_ORDERS_TOKEN": "token"}) == []

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import re
 
 import pytest
 from hypothesis import given, settings
@@ -13,10 +12,9 @@ from lxml import etree
 from agent_reach.config.settings import Settings
 from agent_reach.runtime.loading import load_catalog
 from tests.kinds.parts import WSDLS, order, service
+from tests.support.docs import blocks, config_files
 from tests.support.platform import write_config
-from tests.support.shared import REPO
 
-MANUAL = (REPO / "docs" / "kinds.md").read_text()
 AWAY = "https://elsewhere.example/"
 PIECES = [
     "'",
@@ -128,9 +126,9 @@ async def test_no_argument_changes_a_requests_host_or_structure(
 
 
 def test_the_examples_in_the_manual_load_without_their_secrets(tmp_path):
-    blocks = re.findall(r"```yaml\n(# (\S+)\n.*?)```", MANUAL, re.DOTALL)
-    assert len(blocks) == 5
-    files = {name: text.replace("shipping.handlers", "tests.kinds.handlers") for text, name in blocks}
+    shown = config_files("kinds.md")
+    assert len(shown) == 5
+    files = {name: text.replace("shipping.handlers", "tests.kinds.handlers") for name, text in shown.items()}
     folder = write_config(tmp_path, WSDLS | files | {"tenants/acme.yaml": 'hosts: ["*.internal"]\nenv: [ACME_*]'})
     assert load_catalog(Settings.load(config=str(folder)), secrets=False).problems == []
 
@@ -139,7 +137,7 @@ def test_a_separate_package_adds_a_kind(reach, tmp_path):
     (info := tmp_path / "site" / "reach_greet-1.0.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: reach-greet\nVersion: 1.0\n")
     (info / "entry_points.txt").write_text("[agent_reach.kinds]\ngreet = reach_greet:Greet\n")
-    (info.parent / "reach_greet.py").write_text(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)[-1])
+    (info.parent / "reach_greet.py").write_text(blocks("kinds.md", "python")[-1])
     hello = {"input": {"name": "string"}, "request": "{{ name }}", "response": {"select": "said"}}
     reach.write({"capabilities/acme/door.yaml": service("greet", {"greeting": "Hei"}, hello=hello)})
     path = os.pathsep.join(filter(None, [str(info.parent), os.environ.get("PYTHONPATH")]))

@@ -10,6 +10,7 @@ from agent_reach.catalog.compiler import Compiler
 from agent_reach.config.folder import Folder
 from agent_reach.config.settings import Settings
 from agent_reach.outbound.resources import Resources
+from tests.support.docs import FILE, examples
 from tests.support.shared import REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
@@ -19,9 +20,9 @@ ELSEWHERE = re.compile(r"there is no (capability|model|file|role)|matches no|the
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_whole_file_that_is_shown_is_valid(page):
-    for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+    for block in [each.text for each in examples(page) if each.language == "yaml"]:
         for text in block.split("\n---\n"):
-            if named := re.match(r"# ((?:tenants|capabilities|providers|agents)/[\w/.-]+\.ya?ml)", text):
+            if named := FILE.match(text):
                 owner = named[1].split("/")[1] if named[1].count("/") == 2 else "acme"
                 folder = Folder({f"tenants/{owner}.yaml": GENEROUS, named[1]: text.encode()})
                 problems = Compiler(Resources(Settings.load()), secrets=False).compile(folder, {}).problems

@@ -1,27 +1,26 @@
 """The tutorial, run as it is written."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.docs import blocks
 from tests.support.models import Turn
 from tests.support.programs import free_port, need
-from tests.support.shared import REPO
 
 
 def test_the_tutorial_works_from_an_empty_folder(tmp_path, model_server):
     need("curl")
-    text = (REPO / "docs/tutorial.md").read_text().replace("8081", str(free_port())).replace("8000", str(free_port()))
-    commands = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
-    (client,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    commands = "".join(blocks("tutorial.md", "sh"))
+    (client,) = blocks("tutorial.md", "python")
     model_server.answer(Turn(calls=[("order__get", {"order_id": "7"})]), "Order 7 is paid.")
     # The one departure: the model is ours.
     commands = commands.replace(
         "reach init\n", f"reach init\necho 'base_url: {model_server.url}/v1' >> providers/openai.yaml\n"
     )
     script = f"trap 'kill $(jobs -p); wait' EXIT\n{commands}python3 - <<'PYTHON'\n{client}PYTHON\n"
+    script = script.replace("8081", str(free_port())).replace("8000", str(free_port()))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "OPENAI_API_KEY": "sk-tutorial"}
 

@@ -1,7 +1,5 @@
 """Provider files."""
 
-import re
-
 import jsonschema_rs
 import pytest
 import tiktoken
@@ -15,6 +13,7 @@ from agent_reach.providers.model import ModelOff
 from agent_reach.providers.presets import presets
 from agent_reach.providers.tokens import ESTIMATOR, estimate_text
 from tests.providers.harness import WEATHER, Wire, ask, completion, load
+from tests.support.docs import blocks
 from tests.support.shared import REPO
 
 HEAD = "protocol: openai\nbase_url: http://model.test\n"
@@ -32,7 +31,7 @@ def test_every_preset_loads_and_is_in_the_docs(name):
 
 
 def test_the_examples_in_the_docs_load_and_fit_the_editor_schema():
-    examples = re.findall(r"```yaml\n(.*?)```", (REPO / "docs" / "providers.md").read_text(), re.DOTALL)
+    examples = blocks("providers.md", "yaml")
     assert examples
     for text in examples:
         assert load(text)[1] == []

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.clients.shop import ANSWER, shop, snippet
+from tests.clients.shop import ANSWER, shop
+from tests.support.docs import blocks
 
 QUIET = {
     "CREWAI_DISABLE_TELEMETRY": "true",
@@ -22,7 +23,7 @@ QUIET = {
 async def test_the_example_finishes_a_tool_conversation(platform, backend, model_server, tmp_path, heading):
     server = await platform(shop(backend, model_server))
     env = QUIET | {"HOME": str(tmp_path), "REACH_URL": server.url, "REACH_API_KEY": await server.key("writer")}
-    command = [os.environ["FRAMEWORKS_PYTHON"], "-c", snippet("frameworks.md", heading)]
+    command = [os.environ["FRAMEWORKS_PYTHON"], "-c", *blocks("frameworks.md", "python", heading)]
     options = {"env": env, "cwd": tmp_path, "input": "", "capture_output": True, "text": True, "timeout": 300}
     done = await asyncio.to_thread(subprocess.run, command, **options)
     assert done.returncode == 0 and ANSWER in done.stdout.splitlines(), done.stdout + done.stderr
