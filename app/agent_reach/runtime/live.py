@@ -123,12 +123,14 @@ class LiveConfig:
         async with self._lock:
             if self._unrecorded:
                 with suppress(StoreUnavailable, TimeoutError):
-                    await asyncio.wait_for(self._record(), _STORE_SECONDS)
+                    async with asyncio.timeout(_STORE_SECONDS):
+                        await self._record()
 
     async def behind(self) -> bool:
         """Whether another replica has stored a revision that it read after this one last did."""
         with suppress(StoreUnavailable, TimeoutError):
-            return await asyncio.wait_for(self._revisions.any_since(self._read_at), _STORE_SECONDS)
+            async with asyncio.timeout(_STORE_SECONDS):
+                return await self._revisions.any_since(self._read_at)
         return False
 
     def close(self) -> None:
@@ -158,7 +160,9 @@ class LiveConfig:
 
     async def _catch_up(self) -> bool:
         with suppress(StoreUnavailable, TimeoutError):
-            if stored := await asyncio.wait_for(self._revisions.since(self._read_at), _STORE_SECONDS):
+            async with asyncio.timeout(_STORE_SECONDS):
+                stored = await self._revisions.since(self._read_at)
+            if stored:
                 self._restore(stored)
                 return True
         return False

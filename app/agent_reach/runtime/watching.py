@@ -21,7 +21,8 @@ class Watcher:
         """Wait for the next look or a webhook, and reload whatever has changed."""
         config, options = self._config, self._config.origin.options
         with suppress(TimeoutError):
-            await asyncio.wait_for(config.nudged.wait(), LOOK_SECONDS)
+            async with asyncio.timeout(LOOK_SECONDS):
+                await config.nudged.wait()
         due = config.nudged.is_set()
         config.nudged.clear()
         if config.origin.checkout:
