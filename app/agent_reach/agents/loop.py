@@ -14,7 +14,7 @@ from agent_reach.agents.tools import Toolbox, pending
 from agent_reach.agents.views import waiting_words
 from agent_reach.calls.call import Outcome, failure
 from agent_reach.calls.path import Calls
-from agent_reach.catalog.agents import Agent
+from agent_reach.catalog.agents import AGENT, Agent
 from agent_reach.completions.path import Completions
 from agent_reach.config.problems import suggest
 from agent_reach.errors import NotFound, ReachError, StoreUnavailable
@@ -218,7 +218,7 @@ class Loop:
             detail["model"] = now.reply.model
         if "verification" in outcome:
             detail["verdict"] = outcome["verification"]["verdict"]
-        name, total = f"agent/{row.agent}", detail["total_ms"]
+        name, total = AGENT + row.agent, detail["total_ms"]
         return self._visit.entry("run", name, status, detail=detail, error=self.error, duration_ms=total)
 
     def _say(self, text: str) -> None:

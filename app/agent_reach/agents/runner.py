@@ -14,6 +14,7 @@ from agent_reach.agents.loop import Loop
 from agent_reach.agents.transcript import Transcript
 from agent_reach.calls.call import failure
 from agent_reach.calls.path import Calls
+from agent_reach.catalog.agents import AGENT
 from agent_reach.completions.path import Completions
 from agent_reach.errors import Forbidden, NotFound, Overloaded, ReachError
 from agent_reach.outbound.bounds import Bounds
@@ -150,7 +151,7 @@ class Runner:
             error = Abandoned("The run's tenant is no longer in the config.")
             row.status, row.outcome, row.due = "failed", failure(error), time.time() + DAY
             who: tuple[Any, ...] = (row.trace_id, caller.user_id, caller.role, caller.key_id)
-            entry = Entry("run", f"agent/{row.agent}", "failed", *who)
+            entry = Entry("run", AGENT + row.agent, "failed", *who)
             entry.error_type, entry.detail = error.type, {"run_id": row.run_id, "error": error.message}
             await runs.save(row, [], entry, forget=True)
             return None

@@ -14,6 +14,7 @@ from agent_reach.agents.loop import find_agent
 from agent_reach.agents.replays import key_of, reused
 from agent_reach.agents.runner import Runner, Started
 from agent_reach.agents.views import describe, event_of, masked
+from agent_reach.catalog.agents import AGENT
 from agent_reach.config.redaction import Redactor
 from agent_reach.errors import BadRequest, Conflict, Forbidden, NotFound, ReachError, StoreUnavailable, TooLarge
 from agent_reach.ids import new_id
@@ -69,9 +70,9 @@ class AgentRuns:
         try:
             if continuing:
                 row = await self._own(visit, continuing)
-                name = f"agent/{row.agent}"
+                name = AGENT + row.agent
             else:
-                row = RunRow(new_id("run_"), name.removeprefix("agent/"), visit.trace_id, visit.caller.user_id)
+                row = RunRow(new_id("run_"), name.removeprefix(AGENT), visit.trace_id, visit.caller.user_id)
             _check(visit, row.agent, request)
             step = {"request": encode(replace(request, model=name)), "keep": keep}
             held = None if key is None else key_of(visit, key, step, visit.context, continuing)
@@ -172,7 +173,7 @@ class AgentRuns:
 
 
 def _entry(visit: Visit, row: RunRow, status: str) -> Entry:
-    return visit.entry("run", f"agent/{row.agent}", status, detail={"run_id": row.run_id})
+    return visit.entry("run", AGENT + row.agent, status, detail={"run_id": row.run_id})
 
 
 def _check(visit: Visit, name: str, request: ChatRequest) -> None:

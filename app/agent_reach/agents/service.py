@@ -10,6 +10,7 @@ from agent_reach.agents.runner import Runner, Started, unwanted
 from agent_reach.agents.runs import AgentRuns, Feed
 from agent_reach.agents.views import chat_result
 from agent_reach.calls.path import Calls
+from agent_reach.catalog.agents import AGENT
 from agent_reach.completions.path import Completions
 from agent_reach.outbound.bounds import Bounds
 from agent_reach.outbound.resources import Shared
@@ -17,8 +18,6 @@ from agent_reach.outbound.tasks import Tasks
 from agent_reach.providers.types import ChatRequest, ChatResult, Event, Text, TextDelta
 from agent_reach.store.database import Store
 from agent_reach.visit import Visit
-
-AGENT = "agent/"
 
 
 class Agents:

@@ -5,6 +5,7 @@ from typing import Any
 from agent_reach.agents.codec import decode
 from agent_reach.agents.transcript import texts
 from agent_reach.calls.call import timestamp
+from agent_reach.catalog.agents import AGENT
 from agent_reach.config.secrets import Masker
 from agent_reach.errors import ReachError
 from agent_reach.providers.types import ChatResult, Text, Usage
@@ -72,7 +73,7 @@ def chat_result(row: RunRow) -> ChatResult:
         [Text(outcome["answer"])],
         outcome.get("finish", "stop"),
         Usage(**outcome["usage"]),
-        f"agent/{row.agent}",
+        AGENT + row.agent,
         refusal=outcome.get("refusal"),
         cost=outcome.get("cost"),
         notes=notes,

@@ -15,6 +15,8 @@ from agent_reach.config.problems import Problem, suggest
 from agent_reach.config.spec import Names, Seconds, Spec, TemplateText, parse
 from agent_reach.config.templates import compile_text
 
+AGENT = "agent/"
+"""Before an agent's name, wherever a model could be named."""
 MIN_RESULT_BYTES = 500
 
 

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 
+from agent_reach.catalog.agents import AGENT
 from agent_reach.catalog.snapshot import Snapshot
 from agent_reach.config.problems import suggest
 from agent_reach.errors import NotFound
@@ -13,7 +14,7 @@ class UnknownModel(NotFound):
     type = "model_not_found"
 
     def __init__(self, snapshot: Snapshot, name: str) -> None:
-        known = [*snapshot.models, *(f"agent/{agent}" for agent in snapshot.agents)]
+        known = [*snapshot.models, *(AGENT + agent for agent in snapshot.agents)]
         remedy = suggest(name, known) if known else "this tenant has none yet; add one under providers/"
         super().__init__(f"There is no model '{name}'; {remedy}")
 

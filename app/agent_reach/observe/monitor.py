@@ -5,7 +5,7 @@ import os
 from collections.abc import Sized
 from typing import TYPE_CHECKING
 
-from agent_reach.agents.service import AGENT
+from agent_reach.catalog.agents import AGENT
 from agent_reach.errors import SetupError
 from agent_reach.observe.metrics import Metrics
 from agent_reach.runtime.runtime import Runtime

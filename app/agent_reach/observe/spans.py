@@ -15,7 +15,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, Status, StatusCode, TraceFlags
 from opentelemetry.trace.propagation import set_span_in_context
 
-from agent_reach.agents.service import AGENT
+from agent_reach.catalog.agents import AGENT
 from agent_reach.outbound.tracing import CURRENT, TraceContext
 from agent_reach.runtime.runtime import Runtime
 from agent_reach.store.records import Entry

@@ -6,13 +6,13 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_reach.agents.service import AGENT
 from agent_reach.api.dialects.anthropic import Messages
 from agent_reach.api.dialects.base import Dialect
 from agent_reach.api.dialects.openai import ChatCompletions
 from agent_reach.api.dialects.responses import Responses
 from agent_reach.api.dialects.streaming import EventStream, HangUp
 from agent_reach.api.http import error_response, header, json_response, read_json, route, runtime_of
+from agent_reach.catalog.agents import AGENT
 from agent_reach.completions.routing import resolve
 from agent_reach.errors import BadRequest, ReachError
 from agent_reach.providers.errors import ModelTimeout

@@ -5,9 +5,9 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_reach.agents.service import AGENT
 from agent_reach.api.dialects.openai import ChatCompletions
 from agent_reach.api.http import json_response, route
+from agent_reach.catalog.agents import AGENT
 from agent_reach.catalog.snapshot import Snapshot
 from agent_reach.completions.routing import UnknownModel
 from agent_reach.errors import ReachError

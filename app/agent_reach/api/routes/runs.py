@@ -14,6 +14,7 @@ from agent_reach.agents.views import describe
 from agent_reach.api.dialects.base import BadField, convert, one_line
 from agent_reach.api.dialects.openai import ChatCompletions
 from agent_reach.api.http import checked_context, chosen, header, json_response, page_size, read_json, route, runtime_of
+from agent_reach.catalog.agents import AGENT
 from agent_reach.config.problems import suggest
 from agent_reach.errors import BadRequest, ReachError
 from agent_reach.store.runs import ACTIVE, RunStatus
@@ -41,8 +42,8 @@ async def start_run(request: Request, visit: Visit) -> Response:
     if not body.input:
         raise BadField("input", "send the user's words, or a list of messages.")
     messages = [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input
-    agent = body.agent.removeprefix("agent/") if isinstance(body, _Start) else ""
-    asked = ChatCompletions({"model": f"agent/{agent}", "messages": messages}).request
+    agent = body.agent.removeprefix(AGENT) if isinstance(body, _Start) else ""
+    asked = ChatCompletions({"model": AGENT + agent, "messages": messages}).request
     visit.context = checked_context(visit.context | (body.context or {}))
     feed = Feed() if body.stream else None
     key, listener = header(request, b"idempotency-key"), feed.listener if feed else None

@@ -44,6 +44,7 @@ def chat(
 
     import uvloop
 
+    from agent_reach.catalog.agents import AGENT
     from agent_reach.completions.routing import resolve
     from agent_reach.providers.types import ChatRequest, Message, Text
     from agent_reach.runtime.runtime import open_runtime
@@ -63,7 +64,7 @@ def chat(
 
         try:
             snapshot = common.visit_as(runtime, tenant, user, role, context).snapshot
-            if model not in [f"agent/{name}" for name in snapshot.agents]:
+            if model not in [AGENT + name for name in snapshot.agents]:
                 resolve(snapshot, model)
             if question:
                 return turn(" ".join(question))
@@ -93,11 +94,12 @@ def _show_call(tenant: str, entry: "Entry") -> None:
 
 
 async def _answer(runtime: "Runtime", visit: "Visit", request: "ChatRequest") -> "ChatResult":
+    from agent_reach.catalog.agents import AGENT
     from agent_reach.jsonio import dumps_text
     from agent_reach.providers.types import ChatResult, TextDelta
     from agent_reach.server.peers import as_guest
 
-    path = runtime.agents if request.model.startswith("agent/") else runtime.completions
+    path = runtime.agents if request.model.startswith(AGENT) else runtime.completions
     async with as_guest(runtime, visit.snapshot), aclosing(path.stream(visit, request)) as events:
         async for batch in events:
             text = "".join(event.text for event in batch if isinstance(event, TextDelta))

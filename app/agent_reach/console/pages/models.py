@@ -4,7 +4,7 @@ import time
 
 from starlette.responses import Response
 
-from agent_reach.agents.service import AGENT
+from agent_reach.catalog.agents import AGENT
 from agent_reach.console.web import Page, route
 from agent_reach.store.rollup import HOUR, Totals
 

@@ -8,11 +8,11 @@ from starlette.responses import Response, StreamingResponse
 
 from agent_reach.agents.runner import Started
 from agent_reach.agents.runs import Events, Feed
-from agent_reach.agents.service import AGENT
 from agent_reach.agents.views import describe
 from agent_reach.api.dialects.openai import ChatCompletions
 from agent_reach.api.http import parse_object
 from agent_reach.api.routes.audit import place
+from agent_reach.catalog.agents import AGENT
 from agent_reach.console.fields import read_context
 from agent_reach.console.web import Page, route
 from agent_reach.errors import ReachError
