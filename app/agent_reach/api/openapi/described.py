@@ -1,4 +1,4 @@
-"""Descriptions of the routes whose modules have no `OPERATIONS` of their own."""
+"""What the API's document says of each route."""
 
 from typing import get_args
 
@@ -66,6 +66,19 @@ _RUN_OPTIONS = {"context": {"type": ["object", "null"]}, "wait": FLAG, "stream":
 # Not the dialect's struct, which has each item's `type` filled in before it is read.
 _RESPONSES = fields({"model": TEXT} | _INPUT, instructions=TEXT, tools=array(OBJECT), stream=FLAG)
 _CLOSED = {"additionalProperties": False}
+_MCP_PATHS = ("/mcp", "/mcp/{tenant}")
+_MCP_MESSAGE = Operation(
+    "One message of the Model Context Protocol",
+    {200: fields({"jsonrpc": TEXT}, result=OBJECT, error=OBJECT), 202: None},
+    fields({"jsonrpc": one_of("2.0"), "method": TEXT}, id={"type": ["string", "integer"]}, params=OBJECT),
+    headers=dict.fromkeys(("MCP-Protocol-Version", "Mcp-Method", "Mcp-Name"), TEXT),
+    failure=fields({"error": fields({"message": TEXT})}),
+)
+_MCP_RESOURCE = Operation(
+    "Where an MCP client signs in (RFC 9728)",
+    {200: fields({"resource": TEXT}, authorization_servers=array(TEXT))},
+    keyed=False,
+)
 
 
 def _page(item: Schema, **more: Schema) -> dict[int, Schema]:
@@ -89,6 +102,7 @@ OPERATIONS = {
     "POST /v1/capabilities/{name}/invoke": Operation(
         "Call a capability", INVOKED, fields(arguments=OBJECT, context=OBJECT) | _CLOSED, headers=IDEMPOTENT
     ),
+    "POST /v1/tools/{name}": Operation("Call a capability with bare arguments", INVOKED, OBJECT, headers=IDEMPOTENT),
     "POST /v1/capabilities/{name}/off": Operation("Switch a capability off", _SWITCHED, fields(reason=TEXT)),
     "POST /v1/capabilities/{name}/on": Operation("Switch a capability back on", _SWITCHED, fields(reason=TEXT)),
     "GET /v1/calls": Operation(
@@ -161,6 +175,10 @@ OPERATIONS = {
         keyed=False,
         secured_by=("github", "gitlab", "signed"),
     ),
+    **{f"POST {path}": _MCP_MESSAGE for path in _MCP_PATHS},
+    **{f"GET /.well-known/oauth-protected-resource{path}": _MCP_RESOURCE for path in ("", *_MCP_PATHS)},
+    "GET /v1/openapi.json": Operation("The caller's capabilities as an OpenAPI document"),
+    "GET /openapi.json": Operation("This document", keyed=False),
     "GET /healthz": Operation("Whether the process is up", {200: _STATUS}, keyed=False),
     "GET /readyz": Operation("Whether it can serve", {200: _STATUS, 503: _STATUS}, keyed=False),
     "GET /metrics": Operation(

@@ -10,8 +10,7 @@ import msgspec
 from pydantic import BaseModel
 from starlette.routing import BaseRoute, Route
 
-from agent_reach.api import routes
-from agent_reach.api.openapi import described
+from agent_reach.api.openapi.described import OPERATIONS
 from agent_reach.api.openapi.operation import OUTCOME, TEXT, Operation, Schema
 from agent_reach.capabilities.schemas import moved
 from agent_reach.catalog.capability import Capability
@@ -39,14 +38,11 @@ _HEADERS = {
 
 def api_document(served: Iterable[BaseRoute]) -> Json:
     """Of the routes that have a description."""
-    operations = dict(described.OPERATIONS)
-    for module in vars(routes).values():  # importing a module makes it an attribute of its package
-        operations |= getattr(module, "OPERATIONS", {})
     paths: dict[str, Json] = {}
     schemas: Json = {}
     for route in (each for each in served if isinstance(each, Route)):
         for method in sorted(route.methods or ()):
-            if operation := operations.get(f"{method} {route.path_format}"):
+            if operation := OPERATIONS.get(f"{method} {route.path_format}"):
                 name = "_".join([method.lower(), *re.findall(r"\w+", route.path_format)])
                 parameters = [
                     *_parameters("path", dict.fromkeys(route.param_convertors, TEXT)),

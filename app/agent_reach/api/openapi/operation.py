@@ -1,4 +1,4 @@
-"""How a route describes itself: its module has `OPERATIONS = {"GET /v1/things": Operation(...)}`."""
+"""The terms in which a route is described."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -6,7 +6,6 @@ from starlette.routing import Route
 
 from agent_reach.api.http import header, json_response, outcome_response, read_json, route, runtime_of
 from agent_reach.api.openapi.documents import api_document, caller_document
-from agent_reach.api.openapi.operation import IDEMPOTENT, INVOKED, OBJECT, Operation
 from agent_reach.errors import BadRequest, TooLarge
 from agent_reach.visit import Visit
 
@@ -42,8 +41,3 @@ ROUTES = [
     route("GET", "/v1/openapi.json", describe_capabilities),
     Route("/openapi.json", describe_api),
 ]
-OPERATIONS = {
-    "POST /v1/tools/{name}": Operation("Call a capability with bare arguments", INVOKED, OBJECT, headers=IDEMPOTENT),
-    "GET /v1/openapi.json": Operation("The caller's capabilities as an OpenAPI document"),
-    "GET /openapi.json": Operation("This document", keyed=False),
-}
