@@ -6,11 +6,12 @@ from typing import Any
 
 from agent_reach.access.caller import Caller
 from agent_reach.calls.sending import shape
+from agent_reach.calls.walk import Walk
 from agent_reach.capabilities.arguments import Arguments
 from agent_reach.capabilities.kind import Adapter, Invocation
 from agent_reach.catalog.capability import Capability
 from agent_reach.catalog.snapshot import Snapshot
-from agent_reach.config.operations import ABSENT, as_text
+from agent_reach.config.operations import as_text
 from agent_reach.config.secrets import MASK
 from agent_reach.errors import InvalidArguments, OutcomeUnknown, ReachError
 from agent_reach.jsonio import dumps_text, loads
@@ -141,25 +142,19 @@ class Replay:
 
     def _composed(self, capability: Capability, call: Invocation, step: Json, replayed: Replayed) -> None:
         """Each step is replayed on its own. Here they give their recorded results."""
-        results: Json = {}
-        values, last, found = {**call.values, "steps": results}, None, list[str]()
+        walk, found = Walk(capability, call.values), list[str]()
         children = iter(self._children.get(call.call_id, ()))
-        for each in capability.steps:
-            if each.when and not each.when(values):
-                continue
+        for each in filter(walk.takes, capability.steps):
             if (child := next(children, None)) is None or child["name"] != each.spec.call:
                 replayed.request = replayed.judge([f"it would now call {each.spec.call} here"])
                 return
-            payload = _payload(child)
             then = _arguments(child)
-            for name, value in each.arguments(values).items():
+            for name, value in each.arguments(walk.values).items():
                 if as_text(value) != as_text(then.get(name)):  # the step coerces what it is given
                     found += changes(then.get(name), value, f"{each.spec.call}.{name}")
-            last = payload.get("result")
-            results |= {each.spec.id: last} if each.spec.id else {}
+            walk.gave(each, _payload(child).get("result"))
         replayed.request = replayed.judge(found + [f"it would not call {child['name']}" for child in children])
-        result = capability.steps_result(values) if capability.steps_result else last
-        _judge_result(capability, step, None if result is ABSENT else result, replayed)
+        _judge_result(capability, step, walk.result(), replayed)
 
 
 def _payload(step: Json) -> Json:

@@ -7,6 +7,7 @@ from typing import Any
 
 from agent_reach.access.caller import Caller
 from agent_reach.calls.sending import shape
+from agent_reach.calls.walk import Walk
 from agent_reach.capabilities.arguments import Arguments
 from agent_reach.capabilities.examples import ExampleSpec
 from agent_reach.capabilities.kind import Invocation
@@ -14,7 +15,6 @@ from agent_reach.capabilities.schemas import written_as
 from agent_reach.catalog.capability import Capability
 from agent_reach.catalog.compiler import Catalog
 from agent_reach.config.document import Place
-from agent_reach.config.operations import ABSENT
 from agent_reach.errors import ReachError
 from agent_reach.testing.compare import differences, request_differences
 from agent_reach.testing.offline import OVER_HTTP, Script
@@ -106,15 +106,9 @@ def _invocation(capability: Capability, test: ExampleSpec) -> Invocation:
 
 def _steps(capability: Capability, test: ExampleSpec, call: Invocation, described: dict[str, Any]) -> Any:
     """Each reply is the result of one step that runs. The steps' own capabilities have their own tests."""
-    results: dict[str, Any] = {}
-    values, replies, last = {**call.values, "steps": results}, iter(test.reply), None
+    walk, replies = Walk(capability, call.values), iter(test.reply)
     described["steps"] = []
-    for step in capability.steps:
-        if step.when is None or step.when(values):
-            described["steps"].append({"call": step.spec.call, "arguments": step.arguments(values)})
-            last = written_as(reply.json_, None) if (reply := next(replies, None)) else None
-            results |= {step.spec.id: last} if step.spec.id else {}
-    if not test.reply:
-        return None
-    result = capability.steps_result(values) if capability.steps_result else last
-    return shape(capability, None if result is ABSENT else result)
+    for step in filter(walk.takes, capability.steps):
+        described["steps"].append({"call": step.spec.call, "arguments": step.arguments(walk.values)})
+        walk.gave(step, written_as(reply.json_, None) if (reply := next(replies, None)) else None)
+    return shape(capability, walk.result()) if test.reply else None
