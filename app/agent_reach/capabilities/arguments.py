@@ -89,7 +89,7 @@ def compile_argument(name: str, written: Any, place: Place) -> Argument:
         default, at = coerce(default), place / ("value" if fixed else "default")
         schema |= {} if fixed else {"default": default}
         checkable = "$ref" not in str(schema) and not at.partly_unknown and not (place / "type").unknown
-        if checkable and (faults := Validator(schema, place).faults(default)):
+        if checkable and (faults := Validator(schema, place, formats=True).faults(default)):
             at.problem(f"this does not fit the argument's own schema: {'; '.join(faults)}")
     source = spec.source or spec.fallback
     ambient = compile_expression(source, AMBIENT, place / ("from" if spec.source else "fallback")) if source else None
@@ -126,7 +126,7 @@ class Arguments:
         }
         """What the model is shown."""
         whole: list[Problem] = []
-        self._validator = Validator(self.full_schema, place.reporting_to(whole))
+        self._validator = Validator(self.full_schema, place.reporting_to(whole), formats=True)
         if whole:  # that is only the first mistake, and a shared argument is written elsewhere
             before = len(place.document.problems)
             for argument in declared.values():

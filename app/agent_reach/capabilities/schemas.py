@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 import jsonschema_rs
 
+from agent_reach.capabilities.formats import CHECKS, WANTED
 from agent_reach.config.document import Mark, Place
 from agent_reach.config.operations import as_text
 from agent_reach.config.problems import suggest
@@ -159,11 +160,12 @@ def _checks(schema: Any, root: Any, known: dict[str, int]) -> int:
 
 
 class Validator:
-    def __init__(self, schema: Any, place: Place) -> None:
+    def __init__(self, schema: Any, place: Place, *, formats: bool = False) -> None:
+        """`formats` is for arguments. A backend that spells a date its own way has still answered."""
         try:
             # Masked, because a value may be redacted or huge, and the message names where it is.
             self._compiled = jsonschema_rs.validator_for(
-                schema, offline=True, mask="the value", pattern_options=_PATTERNS
+                schema, CHECKS if formats else None, formats, offline=True, mask="the value", pattern_options=_PATTERNS
             )
             if b'"$ref"' in dumps(schema) and _checks(schema, schema, {}) > _MAX_CHECKS:
                 raise ValueError(f"its $refs branch into over {_MAX_CHECKS:,} checks of one value; simplify it")
@@ -180,4 +182,18 @@ class Validator:
         if self._compiled.is_valid(value):
             return []
         errors = islice(self._compiled.iter_errors(value), _MAX_ERRORS)
-        return [": ".join(filter(None, (".".join(map(str, e.instance_path)), e.message[:300]))) for e in errors]
+        return [_fault(_bad_format(error) or error) for error in errors]
+
+
+def _fault(error: Any) -> str:
+    wanted = WANTED.get(getattr(error.kind, "format", ""))
+    said = f"the value must be {wanted}" if wanted else error.message[:300]
+    return ": ".join(filter(None, (".".join(map(str, error.instance_path)), said)))
+
+
+def _bad_format(error: Any) -> Any:
+    """An optional date is an `anyOf`, whose own message would say nothing of dates."""
+    if hasattr(error.kind, "format"):
+        return error
+    branches = getattr(error.kind, "context", ())
+    return next(filter(None, (_bad_format(branch[0]) for branch in branches if len(branch) == 1)), None)
