@@ -21,6 +21,7 @@ from agent_reach.providers.parameters import merged
 from agent_reach.providers.protocol import Protocol, asked
 from agent_reach.providers.reply import Reply
 from agent_reach.providers.spec import ModelSpec
+from agent_reach.providers.stops import Cutter
 from agent_reach.providers.types import ChatRequest
 
 _SAMPLING = ("max_tokens", "temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
@@ -95,24 +96,17 @@ class Custom(Protocol):
             raise ValueError(error.message.rstrip(".")) from None
 
     def read(self, data: Any, reply: Reply) -> None:
-        found = self._read(self._whole, data, reply)
-        if found["text"] is None and not reply.call_count:
-            raise ValueError("`response.text` finds nothing in it")
-        self._close(reply)
+        self._read(self._whole, data, reply)
+        self._close(reply, "`response.text` finds nothing in it")
 
     def read_event(self, data: Any, reply: Reply) -> None:
-        found = self._read(self._event, data, reply)
-        if found.get("done"):
+        if self._read(self._event, data, reply).get("done"):
             reply.ended = True
-        if found["text"] is not None:
-            reply.state["had_text"] = True
 
     def read_end(self, reply: Reply) -> None:
         reply.ended = reply.ended or not self._says_when_done
         if reply.ended:
-            if "had_text" not in reply.state and not reply.call_count:
-                raise LookupError("`stream.text` finds nothing in any event")
-            self._close(reply)
+            self._close(reply, "`stream.text` finds nothing in any event")
 
     def _limit(self, request: ChatRequest) -> int | None:
         return request.max_tokens or self.model.max_output_tokens
@@ -121,20 +115,24 @@ class Custom(Protocol):
         return [stop for stop in (*(request.stop or ()), *self._stops) if stop]
 
     def _read(self, picks: dict[str, Pick], data: Any, reply: Reply) -> dict[str, Any]:
+        """What the picks found. In most events that is only text."""
         try:
-            found = {name: pick(data) for name, pick in picks.items()}
+            found = {name: value for name, pick in picks.items() if (value := pick(data)) is not None}
         except BackendError as error:
             raise TypeError(error.message) from None
         if found.get("error"):
             raise Reported({"error": found["error"]})
         if thought := found.get("reasoning"):
             reply.think(thought)
-        if text := found["text"]:
-            self._write(text, reply)
-        calls = found.get("tool_calls") or []
-        for call in [calls] if isinstance(calls, dict) else calls:
-            function = call.get("function") or call
-            reply.call(call.get("index", object()), call.get("id"), function.get("name"), function.get("arguments"))
+        if "text" in found:
+            if (cutter := reply.state.get("cutter")) is None:
+                cutter = reply.state["cutter"] = Cutter(self._stops_for(reply.request))
+            if text := cutter.feed(found["text"] or ""):
+                reply.text(text)
+        if calls := found.get("tool_calls"):
+            for call in [calls] if isinstance(calls, dict) else calls:
+                function = call.get("function") or call
+                reply.call(call.get("index", object()), call.get("id"), function.get("name"), function.get("arguments"))
         if reason := found.get("finish_reason"):
             reply.state["reason"], reply.ended = reason, True
         if output := found.get("completion_tokens"):
@@ -143,42 +141,16 @@ class Custom(Protocol):
             reply.count(input=prompt, output=output)
         return found
 
-    def _write(self, piece: str, reply: Reply) -> None:
-        """Raw servers leave the stop sequence in the text, or run past it, and it may span events."""
-        if "stopped" in reply.state:
-            return
-        if (stops := reply.state.get("stops")) is None:
-            stops = reply.state["stops"] = self._stops_for(reply.request)
-        text = reply.state.get("tail", "") + piece
-        # Nothing that a longer stop sequence could still claim is decided, so chunking cannot matter.
-        safe = min([_start_of_part(text, stop) for stop in stops]) if stops else len(text)
-        reply.state["tail"] = text[safe:]
-        _write_until_stop(text, safe, stops, reply)
-
-    def _close(self, reply: Reply) -> None:
-        if "stopped" not in reply.state:
-            tail = reply.state.pop("tail", "")
-            _write_until_stop(tail, len(tail), self._stops_for(reply.request), reply)
+    def _close(self, reply: Reply, lacking: str) -> None:
+        if "cutter" not in reply.state and not reply.call_count:
+            raise LookupError(lacking)
+        cutter = reply.state.get("cutter") or Cutter(())
+        if text := cutter.end():
+            reply.text(text)
+        if cutter.found in (reply.request.stop or ()):
+            reply.stop_sequence = cutter.found
         at_limit = (limit := self._limit(reply.request)) and reply.state.get("output") == limit
-        reason = reply.state.get("reason", "length" if at_limit else "stop")
-        reply.finish("stop" if "stopped" in reply.state else reason)
-
-
-def _start_of_part(text: str, stop: str) -> int:
-    """Where the text's ending could be the beginning of `stop`, or else its length."""
-    at = text.find(stop[0], max(0, len(text) + 1 - len(stop)))
-    while at >= 0 and not stop.startswith(text[at:]):
-        at = text.find(stop[0], at + 1)
-    return len(text) if at < 0 else at
-
-
-def _write_until_stop(text: str, end: int, stops: list[str], reply: Reply) -> None:
-    if hits := [(at, stop) for stop in stops if 0 <= (at := text.find(stop)) < end]:
-        end, stop = min(hits)
-        reply.state["stopped"] = True
-        reply.stop_sequence = stop if stop in (reply.request.stop or ()) else None
-    if end:
-        reply.text(text[:end])
+        reply.finish("stop" if cutter.found else reply.state.get("reason", "length" if at_limit else "stop"))
 
 
 def _prompt(template: str, place: Place) -> Callable[[Values], str]:
@@ -190,12 +162,16 @@ def _prompt(template: str, place: Place) -> Callable[[Values], str]:
     def inert(value: Any) -> Any:
         """The server reads control tokens wherever they stand, so a message could otherwise forge a turn."""
         if isinstance(value, str):
-            return markers.sub(lambda marker: f"{marker[0][:2]}\u200b{marker[0][2:]}", value)
+            return markers.sub(_broken, value) if "<" in value or "[" in value else value
         if isinstance(value, dict):
             return {inert(key): inert(item) for key, item in value.items()}
         return [inert(item) for item in value] if isinstance(value, list) else value
 
     return lambda values: render(inert(values))
+
+
+def _broken(marker: re.Match[str]) -> str:
+    return f"{marker[0][:2]}\u200b{marker[0][2:]}"
 
 
 def _path(source: str, model: ModelSpec, place: Place) -> str:

@@ -97,15 +97,18 @@ class PromptedReply(Reply):
         if self._held:
             self._held.append(text)
             return
-        if opening := _OPENING.search(text):
+        mark = _FIRST_MARK.search(text)  # every opening has one, and this is much the quicker search
+        if mark and (opening := _OPENING.search(text, max(0, mark.start() - _SPACE))):
             safe, self._undecided = opening.start(), ""
             self._held.append(text[safe:])
         else:
-            mark = _FIRST_MARK.search(text, max(0, len(text) - _LONGEST_OPENING))
-            safe = mark.start() if mark else len(text)
-            safe = max(len(text[:safe].rstrip()), safe - _SPACE)
+            mark = mark and _FIRST_MARK.search(text, max(0, len(text) - _LONGEST_OPENING))
+            end = mark.start() if mark else len(text)
+            if (safe := len(text[:end].rstrip())) < end - _SPACE:
+                safe = end - _SPACE
             self._undecided = text[safe:]
-        self._say(text[:safe])
+        if safe:
+            super().text(text[:safe])
 
     def result(self, raw: Any) -> ChatResult:
         self._parse(self._undecided + "".join(self._held))
@@ -125,10 +128,6 @@ class PromptedReply(Reply):
     def so_far(self) -> dict[str, Any]:
         read = super().so_far()
         return read | {"text": read["text"] + self._undecided + "".join(self._held)}
-
-    def _say(self, text: str) -> None:
-        if text:
-            super().text(text)
 
     def _parse(self, text: str) -> None:
         # What follows a result that the model made up is made up too.
@@ -152,7 +151,7 @@ class PromptedReply(Reply):
         said.append(text[done:])
         gap = "\n" if done and self._text and not said[0] else ""
         if rest := "\n".join(filter(None, said)):
-            self._say(gap + rest)
+            super().text(gap + rest)
         for call in calls[: 1 if self._asked.parallel_tool_calls is False else None]:
             self.whole_call(None, call["name"], call.get("arguments", call.get("parameters")) or "{}")
 
