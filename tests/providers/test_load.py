@@ -109,7 +109,7 @@ def test_a_mistake_is_reported_once_with_its_remedy(text, problem):
 
 def test_a_ca_file_that_is_not_pem_is_a_load_error():
     (found,) = load(HEAD + "ca: ca.pem" + ONE, files={"providers/ca.pem": b"not a certificate"})[1]
-    assert "holds no certificate" in found
+    assert "holds no PEM certificate" in found
 
 
 def test_keys_in_headers_and_queries_are_masked_too():

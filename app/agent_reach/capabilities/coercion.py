@@ -24,8 +24,12 @@ def coercer(schema: Any) -> Callable[[Any], Any]:
     declared = schema.get("properties")
     properties = {name: coercer(inner) for name, inner in declared.items()} if isinstance(declared, dict) else {}
 
+    as_given = {kind for kind, name in ((str, "string"), (int, "integer"), (int, "number")) if name in types}
+
     def coerce(value: Any) -> Any:
-        if type(value) is str and "string" not in types:
+        if type(value) in as_given:
+            return value
+        if type(value) is str:
             value = _from_text(value, types)
         if type(value) is float and "integer" in types and value.is_integer() and abs(value) < 2**53:
             return int(value)

@@ -1,7 +1,6 @@
 """Compile a provider file into its models."""
 
 import re
-import ssl
 from typing import Any, TypeVar
 
 from agent_reach.config.document import Document, Place
@@ -9,6 +8,8 @@ from agent_reach.config.problems import suggest
 from agent_reach.config.secrets import looks_secret, secrets_in
 from agent_reach.config.spec import Spec, parse
 from agent_reach.errors import SetupError
+from agent_reach.outbound.certificates import read_certificates
+from agent_reach.outbound.headers import check_key, check_value, header_name
 from agent_reach.outbound.site import Site
 from agent_reach.providers.endpoint import Endpoint
 from agent_reach.providers.model import Model
@@ -21,8 +22,6 @@ from agent_reach.providers.tokens import ESTIMATOR, load_counter
 S = TypeVar("S", bound=Spec)
 
 _NAME = re.compile(r"(?!agent/)\w[\w.:/@+-]{0,127}")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
-_HEADER_VALUE = re.compile(r"[ -~]*")
 _POOL_KEYS = {"pool", "description", "fallback", "context_window", "fit"}
 
 
@@ -86,25 +85,13 @@ def _check_connection(provider: ProviderSpec, site: Site, root: Place, off: str 
         address.problem("base_url cannot hold a query; put its parameters under `query`")
     elif not (off and address.unresolved):
         site.check_url(provider.base_url, address)
-    if provider.api_key and not _HEADER_VALUE.fullmatch(provider.api_key.get_secret_value().strip()):
-        (root / "api_key").problem("the key holds a line break or a character that is not ASCII; copy it again")
-    if provider.api_key_header and not _HEADER_NAME.fullmatch(provider.api_key_header):
-        (root / "api_key_header").problem("a header's name has only letters, digits, - and _")
+    if provider.api_key:
+        check_key(provider.api_key.get_secret_value().strip(), root / "api_key")
+    if provider.api_key_header:
+        header_name(provider.api_key_header, root / "api_key_header")
     for name, value in provider.headers.items():
-        if not _HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
-            (root / "headers" / name).problem("a header has a name of letters, digits, - and _, and one line of ASCII")
-        elif name.lower() in ("host", "content-length", "transfer-encoding"):
-            (root / "headers" / name).problem(f"{name} is set from the request itself; remove it", at_key=True)
-
-
-def _certificates(name: str | None, site: Site, place: Place) -> bytes | None:
-    if name is None or (pem := site.read(name, place)) is None:
-        return None
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode("ascii", "ignore"))
-    except (ssl.SSLError, ValueError):
-        place.problem(f"'{name}' holds no certificate; save it as PEM, starting with -----BEGIN CERTIFICATE-----")
-    return pem
+        header_name(name, root / "headers" / name)
+        check_value(value, root / "headers" / name)
 
 
 def _over(under: S, over: S) -> S:
@@ -140,7 +127,7 @@ def _model(name: str, kind: type[Protocol], provider: ProviderSpec, site: Site, 
         protocol = kind(provider, spec, root)
         if not off:
             counter = load_counter(spec.tokenizer, site, place / "tokenizer")
-            client = site.client(spec.timeouts, ca=_certificates(provider.ca, site, root / "ca"), cancellable=True)
+            client = site.client(spec.timeouts, ca=read_certificates(provider.ca, site, root / "ca"), cancellable=True)
             endpoint = Endpoint(name, protocol, client, counter, site.masker)
     references = [(other, place / "fallback" / index) for index, other in enumerate(spec.fallback)]
     references += [(other, place / "pool" / other) for other in spec.pool]

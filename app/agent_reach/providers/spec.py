@@ -118,7 +118,7 @@ class ProviderSpec(Spec):
     query: dict[str, str] = Field(default_factory=dict)
     """Added to every URL, such as an api-version."""
     ca: str | None = None
-    """A PEM file beside this one, with certificates to trust beside the system's."""
+    """Certificates to trust beside the system's: a PEM file beside this one, or PEM text from a variable."""
     optional: bool = False
     """With a variable unset, the models are listed as off, and it is no error."""
     timeouts: ModelTimeouts = Field(default_factory=ModelTimeouts)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_reach.capabilities.http.converters import load_converter
-from agent_reach.capabilities.http.headers import CONTROL
 from agent_reach.capabilities.http.spec import RequestSpec
 from agent_reach.capabilities.http.urls import encode_pairs
 from agent_reach.config.document import Place
@@ -18,6 +17,7 @@ from agent_reach.config.problems import suggest
 from agent_reach.config.templates import compile_parts, compile_value
 from agent_reach.errors import InvalidArguments
 from agent_reach.jsonio import dumps
+from agent_reach.outbound.headers import CONTROL
 from agent_reach.outbound.site import Site
 
 _JSON, _TEXT, _BYTES = "application/json", "text/plain; charset=utf-8", "application/octet-stream"

@@ -13,7 +13,7 @@ from urllib.parse import quote
 from pydantic import Field
 
 from agent_reach.capabilities.http.auth import AuthSpec, Tokens, basic_value, token_request
-from agent_reach.capabilities.http.headers import CONTROL, compile_headers, fixed_names, header_name
+from agent_reach.capabilities.http.headers import compile_headers, fixed_names
 from agent_reach.capabilities.http.tls import TlsSpec, load_tls
 from agent_reach.capabilities.kind import Build, Invocation
 from agent_reach.capabilities.spec import Level
@@ -22,12 +22,14 @@ from agent_reach.config.operations import as_text
 from agent_reach.config.secrets import MASK, looks_secret, secrets_in
 from agent_reach.config.spec import Spec
 from agent_reach.outbound.client import Client, Stream
+from agent_reach.outbound.headers import check_key, check_value, header_name
 from agent_reach.outbound.messages import Attempt, Request, Response
 from agent_reach.outbound.resources import Shared
 from agent_reach.outbound.site import Site
 
 Read = Callable[[Stream], Awaitable[Response]]
 """Takes as much of a reply as is needed, for one that may never end."""
+_Check = Callable[[str, Place], None]
 
 
 class ConnectionSpec(Spec):
@@ -58,17 +60,16 @@ class Connection:
         site.masker.add(*secrets_in(spec))
         for name, value in spec.headers.items():
             if looks_secret(name) and "{{" not in as_text(value):
-                self._keep(name, "", as_text(self.headers.pop(name)), place / "headers" / name)
+                self._keep(name, "", as_text(self.headers.pop(name)), place / "headers" / name, check_value)
         self._read_auth(spec.auth, place / "auth")
 
     def channel(self, build: Build, level: Level, headers: Mapping[str, Any] | None = None) -> "Channel":
         """`headers` are the capability's own, as the YAML has them."""
         return Channel(self, build, level, fixed_names(self.headers) | fixed_names(headers or {}))
 
-    def _keep(self, name: str, scheme: str, value: str, place: Place) -> None:
+    def _keep(self, name: str, scheme: str, value: str, place: Place, check: _Check = check_key) -> None:
         name, value = header_name(name, place), value.strip()
-        if CONTROL.search(value):
-            place.problem("this credential holds a line break or a control character, so no header can carry it")
+        check(value, place)
         self.site.masker.add(value, value.rpartition(" ")[2])
         self._secret[name], self.masked[name] = scheme + value, scheme + MASK
 

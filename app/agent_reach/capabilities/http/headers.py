@@ -10,23 +10,13 @@ from agent_reach.config.operations import ABSENT, as_text
 from agent_reach.config.templates import compile_value
 from agent_reach.config.variables import Expanded
 from agent_reach.errors import InvalidArguments
+from agent_reach.outbound.headers import CONTROL, header_name
 
-NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-FRAMING = frozenset({"host", "content-length", "transfer-encoding", "connection", "upgrade"})
 _PLAIN = re.compile(r"accept.*|content-type|user-agent|soapaction|.*-version", re.IGNORECASE)
 _WORDS = re.compile(
     r"(?:[A-Z]?[a-z]{1,12}|[A-Z]{2,3}|v?[0-9]{1,3})(?:[ ./=_-](?:[A-Z]?[a-z]{1,12}|[A-Z]{2,3}|[0-9]{1,3})){0,2}"
 )
 """Such as `web`, `agent-reach`, `zh-CN` or `v2.1`, and unlike a key."""
-
-
-def header_name(name: str, place: Place) -> str:
-    if not NAME.fullmatch(name):
-        place.problem(f"'{name}' is not a header name; use letters, digits and hyphens", at_key=True)
-    elif name.lower() in FRAMING:
-        place.problem(f"the {name} header is set from the address and the body; remove it", at_key=True)
-    return name.lower()
 
 
 def fixed_names(headers: Mapping[str, Any]) -> set[str]:

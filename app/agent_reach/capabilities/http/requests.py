@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_reach.capabilities.http.bodies import compile_body
-from agent_reach.capabilities.http.headers import CONTROL, compile_headers
+from agent_reach.capabilities.http.headers import compile_headers
 from agent_reach.capabilities.http.spec import RequestSpec
 from agent_reach.capabilities.http.urls import compile_path, encode_pairs, escape
 from agent_reach.config.document import Place
@@ -12,6 +12,7 @@ from agent_reach.config.expressions import Scope, Values
 from agent_reach.config.operations import ABSENT, as_text
 from agent_reach.config.problems import suggest
 from agent_reach.config.templates import compile_value
+from agent_reach.outbound.headers import CONTROL
 from agent_reach.outbound.messages import Request
 from agent_reach.outbound.site import Site
 
@@ -28,9 +29,11 @@ class Draft:
 
 class RequestTemplate:
     def __init__(self, base_url: str, spec: RequestSpec, scope: Scope, site: Site, place: Place) -> None:
-        self._base_url, self._spec = base_url, spec
+        self._base_url, self._root, self._spec = base_url, base_url.rstrip("/"), spec
+        # Some servers answer 411 to a POST with no Content-Length.
+        self._no_body = {"content-length": "0"} if spec.method in ("POST", "PUT", "PATCH") else {}
         self._path = compile_path(spec.path, scope, place / "path")
-        self._query = compile_value(spec.query, scope, place / "query")
+        self._query = compile_value(spec.query, scope, place / "query") if spec.query else None
         self._headers = compile_headers(spec.headers, scope, place / "headers")
         self._cookies = compile_value(spec.cookies, scope, place / "cookies") if spec.cookies else None
         self._declared = frozenset(spec.query)
@@ -48,16 +51,15 @@ class RequestTemplate:
         if self._cookies and (cookies := self._cookies(values)):
             pairs = [f"{escape(name)}={escape(as_text(it))}" for name, it in cookies.items() if it is not None]
             headers |= {"cookie": "; ".join(pairs)} if pairs else {}
-        return Draft(self._path(values), self._query(values), headers, self.body.build(values) if self.body else ABSENT)
+        query = self._query(values) if self._query else {}
+        return Draft(self._path(values), query, headers, self.body.build(values) if self.body else ABSENT)
 
     def encode(self, draft: Draft) -> Request:
         spec = self._spec
-        url = self._base_url.rstrip("/") + draft.path if draft.path else self._base_url
+        url = self._root + draft.path if draft.path else self._base_url
         if draft.query and (query := encode_pairs(draft.query, spec.styles, self._declared)):
             url = f"{url}?{query}"
         if self.body is None or draft.body is ABSENT:
-            # Some servers answer 411 to a POST with no Content-Length.
-            empty = {"content-length": "0"} if spec.method in ("POST", "PUT", "PATCH") else {}
-            return Request(spec.method, url, draft.headers | empty)
+            return Request(spec.method, url, draft.headers | self._no_body)
         content_type, content = self.body.encode(draft.body)
         return Request(spec.method, url, {"content-type": spec.content_type or content_type} | draft.headers, content)

@@ -6,6 +6,7 @@ from pydantic import SecretStr, model_validator
 
 from agent_reach.config.document import Place
 from agent_reach.config.spec import Spec
+from agent_reach.outbound.certificates import first_certificate, read_certificates, read_pem
 from agent_reach.outbound.site import Site
 
 
@@ -28,37 +29,15 @@ class TlsSpec(Spec):
 
 def load_tls(spec: TlsSpec, site: Site, place: Place) -> tuple[bytes | None, bytes | None]:
     """The CA bundle and the identity, as `Site.client` takes them."""
-    if not (spec.ca or spec.cert):
-        return None, None
-    from cryptography import x509
+    ca, chain = read_certificates(spec.ca, site, place / "ca"), read_certificates(spec.cert, site, place / "cert")
+    key = read_pem(spec.key.get_secret_value(), site, place / "key") if spec.key else chain
+    if chain is None or key is None:
+        return ca, None
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-    def read(value: str, name: str) -> bytes | None:
-        if "-----BEGIN" in value:
-            return value.encode()
-        if value.lower().endswith((".pem", ".crt", ".cer")):
-            return site.read(value, place / name)
-        # Not quoted, because it may be a key in some other encoding.
-        (place / name).problem(f"{name} should be PEM text, or the name of a .pem, .crt or .cer file in this folder")
-        return None
-
-    def certificates(value: str | None, name: str) -> tuple[bytes | None, x509.Certificate | None]:
-        try:
-            pem = read(value, name) if value else None
-            return pem, None if pem is None else x509.load_pem_x509_certificates(pem)[0]
-        except ValueError:
-            (place / name).problem(
-                f"{name} holds no PEM certificate; it should have a -----BEGIN CERTIFICATE----- block"
-            )
-            return None, None
-
-    (ca, _), (chain, ours) = certificates(spec.ca, "ca"), certificates(spec.cert, "cert")
-    key = read(spec.key.get_secret_value(), "key") if spec.key else chain
-    if chain is None or ours is None or key is None:
-        return ca, None
     try:
-        if load_pem_private_key(key, None).public_key() == ours.public_key():
+        if load_pem_private_key(key, None).public_key() == first_certificate(chain).public_key():
             return ca, chain + b"\n" + key if spec.key else chain
         (place / "key").problem("this private key does not belong to the first certificate in `cert`")
     except (ValueError, TypeError, UnsupportedAlgorithm):

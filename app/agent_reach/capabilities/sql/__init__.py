@@ -26,7 +26,7 @@ class SqlConnection(Spec):
     url: str
     """A `postgresql://`, `mysql://` or `mariadb://` URL, or in an operator's file `sqlite:///path`."""
     ca: str | None = None
-    """A PEM file beside this one, with the authority that signed the server's certificate."""
+    """The authority that signed the server's certificate: a PEM file beside this one, or PEM text from a variable."""
     pool: Annotated[int, Field(ge=1, le=100)] = 10
     """Connections open at once, in each process."""
 

@@ -11,6 +11,7 @@ from sqlalchemy.exc import ArgumentError
 
 from agent_reach.config.document import Place
 from agent_reach.config.problems import suggest
+from agent_reach.outbound.certificates import read_certificates
 from agent_reach.outbound.hosts import HostNotGranted
 from agent_reach.outbound.site import Site
 
@@ -87,13 +88,7 @@ def read_address(text: str, ca: str | None, site: Site, place: Place) -> Address
     except (_Refused, HostNotGranted) as refused:
         (place / "url").problem(str(refused))
         return Address(dialect or "postgresql")
-    if ca:
-        address = replace(address, ca=site.read(ca, place / "ca"))
-        try:
-            address.tls()
-        except (ssl.SSLError, ValueError):
-            (place / "ca").problem(f"'{ca}' is not a PEM certificate")
-    return address
+    return replace(address, ca=read_certificates(ca, site, place / "ca"))
 
 
 def _file(url: URL, site: Site) -> Address:

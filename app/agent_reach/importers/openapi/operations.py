@@ -5,7 +5,6 @@ from collections.abc import Collection
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
-from agent_reach.capabilities.http.headers import FRAMING, NAME
 from agent_reach.capabilities.http.urls import PATH_SIGNS
 from agent_reach.importers.naming import cautious_level, prose, words
 from agent_reach.importers.openapi.bodies import convert_body
@@ -14,6 +13,7 @@ from agent_reach.importers.openapi.inputs import Inputs, closed, style_of
 from agent_reach.importers.openapi.schemas import Schema, Schemas, accepts, mention, types
 from agent_reach.importers.openapi.xml import xml_lists
 from agent_reach.importers.service import Source, constant, reference
+from agent_reach.outbound.headers import FRAMING, NAME
 
 IDEMPOTENCY = re.compile(r"(x-)?idempotency[-_]key", re.IGNORECASE)
 
