@@ -1,6 +1,9 @@
 """The exception tree. Every door turns these into its own protocol; nothing else reaches a caller."""
 
+import logging
 from typing import Any, Self
+
+log = logging.getLogger(__name__)
 
 
 class ReachError(Exception):
@@ -30,6 +33,14 @@ class ReachError(Exception):
         error = cls(body["message"], details=body.get("details"))
         error.type, error.retryable, error.status = body["type"], body["retryable"], status
         return error
+
+
+def safe_error(error: Exception, trace_id: str) -> ReachError:
+    """Only a ReachError may be shown. Any other is logged, and the caller gets the trace id to quote."""
+    if isinstance(error, ReachError):
+        return error
+    log.error("a request failed", exc_info=error, extra={"trace_id": trace_id})
+    return ReachError(f"Something went wrong on our side. The trace id is {trace_id}.")
 
 
 # The caller, or its model, can put these right.

@@ -1,7 +1,6 @@
 """The loop: ask the model, store its turn, make its calls, and check its answer."""
 
 import asyncio
-import logging
 from contextlib import aclosing
 from dataclasses import asdict, replace
 from typing import Any
@@ -17,15 +16,13 @@ from agent_reach.calls.path import Calls
 from agent_reach.catalog.agents import AGENT, Agent
 from agent_reach.completions.path import Completions
 from agent_reach.config.problems import suggest
-from agent_reach.errors import NotFound, ReachError, StoreUnavailable
+from agent_reach.errors import NotFound, ReachError, StoreUnavailable, safe_error
 from agent_reach.providers.errors import MalformedReply
 from agent_reach.providers.spec import Fit
 from agent_reach.providers.types import ChatRequest, ChatResult, Message, Part, Text, TextDelta, ToolCall
 from agent_reach.store.records import Entry
 from agent_reach.store.runs import RunStatus
 from agent_reach.visit import Visit
-
-log = logging.getLogger(__name__)
 
 _SUMMARISE = Fit(strategy="summarize")
 _LAST_TURN = "You can call no more tools. Answer now from what you have, and say what you could not find out or do."
@@ -62,13 +59,8 @@ class Loop:
                 await self._advance(find_agent(self._visit, self.lease.row.agent))
             except (StoreUnavailable, LeaseLost):
                 raise
-            except ReachError as error:
-                await self._fail(error)
-            except Exception:
-                log.exception("a run failed", extra={"trace_id": self._visit.trace_id})
-                await self._fail(
-                    ReachError(f"Something went wrong on our side. The trace id is {self._visit.trace_id}.")
-                )
+            except Exception as error:
+                await self._fail(safe_error(error, self._visit.trace_id))
         except (StoreUnavailable, LeaseLost):
             self._visit.wrote |= self._now.began_writing  # whoever picks it up will make the write
             raise

@@ -59,7 +59,7 @@ class Runner:
         visit: Callable[[Caller], Visit],
         bounds: Shared[Bounds],
     ) -> None:
-        self._calls, self._completions, self._identities = calls, completions, identities
+        self._calls, self._completions, self.identities = calls, completions, identities
         self._tasks, self._store, self._visit = tasks, store, visit
         self._settings, self._bounds = RunSettings.load(), bounds
         self._gates: dict[str, Gate] = {}
@@ -163,7 +163,7 @@ class Runner:
     async def _refusal(self, lease: Lease, lapsed: float | None) -> ReachError | None:
         """Why a run that has been claimed must not go on."""
         now = lease.transcript.now
-        if not await self._identities.still_valid(lease.visit.caller):
+        if not await self.identities.still_valid(lease.visit.caller):
             return Forbidden("The key that started this run has been revoked or has expired.")
         if lapsed is None:
             return None

@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 from typing import Any
 
-from agent_reach.access.identity import Identities
 from agent_reach.agents.codec import encode
 from agent_reach.agents.lease import Listener
 from agent_reach.agents.loop import find_agent
@@ -49,8 +48,8 @@ class Feed:
 
 
 class AgentRuns:
-    def __init__(self, runner: Runner, identities: Identities) -> None:
-        self._runner, self._identities = runner, identities
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
 
     async def start(
         self,
@@ -125,7 +124,7 @@ class AgentRuns:
             after = events[-1]["seq"] if events else after
             if row.status != "running" and told != row.updated_at:
                 events, told = [*events, {"type": "run"} | describe(row)], row.updated_at
-            if events and not await self._identities.still_valid(visit.caller):
+            if events and not await self._runner.identities.still_valid(visit.caller):
                 raise Forbidden("This key has been revoked or has expired.")
             redacted = await _redacted(visit, row, steps) if events else None
             yield [masked(event, redacted) for event in events]

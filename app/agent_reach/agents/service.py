@@ -1,38 +1,21 @@
 """Answers a chat, whether it names a model or `agent/NAME`."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Iterator
 from contextlib import aclosing, contextmanager
 
-from agent_reach.access.caller import Caller
-from agent_reach.access.identity import Identities
 from agent_reach.agents.replays import Replays, in_flight
 from agent_reach.agents.runner import Runner, Started, unwanted
 from agent_reach.agents.runs import AgentRuns, Feed
 from agent_reach.agents.views import chat_result
-from agent_reach.calls.path import Calls
 from agent_reach.catalog.agents import AGENT
 from agent_reach.completions.path import Completions
-from agent_reach.outbound.bounds import Bounds
-from agent_reach.outbound.resources import Shared
-from agent_reach.outbound.tasks import Tasks
 from agent_reach.providers.types import ChatRequest, ChatResult, Event, Text, TextDelta
-from agent_reach.store.database import Store
 from agent_reach.visit import Visit
 
 
 class Agents:
-    def __init__(
-        self,
-        calls: Calls,
-        completions: Completions,
-        identities: Identities,
-        tasks: Tasks,
-        store: Store,
-        visit: Callable[[Caller], Visit],
-        bounds: Shared[Bounds],
-    ) -> None:
-        self._runner = Runner(calls, completions, identities, tasks, store, visit, bounds)
-        self.runs = AgentRuns(self._runner, identities)
+    def __init__(self, runner: Runner, completions: Completions) -> None:
+        self._runner, self.runs = runner, AgentRuns(runner)
         self._completions, self._replays = completions, Replays(completions)
 
     async def pick_up(self) -> None:

@@ -12,8 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from agent_reach.api import routes
 from agent_reach.api.exchanges import Exchanges
-from agent_reach.api.http import error_body, error_response, json_response, safe_error
-from agent_reach.errors import BadRequest, NotFound
+from agent_reach.api.http import error_body, error_response, json_response
+from agent_reach.errors import BadRequest, NotFound, safe_error
 from agent_reach.ids import new_id
 from agent_reach.observe.monitor import Monitor
 from agent_reach.outbound.tracing import CURRENT, TraceContext

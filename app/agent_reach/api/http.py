@@ -1,6 +1,5 @@
 """What every route shares: who is calling, bounded JSON in, and JSON or an error out."""
 
-import logging
 import math
 from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable, Collection, Mapping
@@ -12,7 +11,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from agent_reach.calls.call import Outcome
-from agent_reach.errors import BadRequest, ReachError, TooLarge, Unauthenticated
+from agent_reach.errors import BadRequest, ReachError, TooLarge, Unauthenticated, safe_error
 from agent_reach.jsonio import deeper_than, dumps, loads
 from agent_reach.runtime.runtime import Runtime
 from agent_reach.visit import Visit
@@ -21,8 +20,6 @@ Handler = Callable[[Request, Visit], Awaitable[Response]]
 ErrorBody = Callable[[ReachError], Any]
 
 MAX_CONTEXT_BYTES = 16 * 1024
-
-log = logging.getLogger(__name__)
 
 
 def runtime_of(request: Request) -> Runtime:
@@ -36,14 +33,6 @@ def json_response(data: Any, status: int = 200, headers: Mapping[str, str] | Non
 
 def outcome_response(outcome: Outcome) -> Response:
     return json_response(outcome.to_json(), 202 if outcome.status == "pending_approval" else 200)
-
-
-def safe_error(error: Exception, trace_id: str) -> ReachError:
-    """Only a ReachError may be shown. Any other is logged, and the caller gets the trace id to quote."""
-    if isinstance(error, ReachError):
-        return error
-    log.error("a request failed", exc_info=error, extra={"trace_id": trace_id})
-    return ReachError(f"Something went wrong on our side. The trace id is {trace_id}.")
 
 
 def error_body(error: ReachError) -> dict[str, Any]:

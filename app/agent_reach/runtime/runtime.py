@@ -10,6 +10,7 @@ from typing import Any
 from agent_reach.access.caller import Caller
 from agent_reach.access.identity import Identities
 from agent_reach.access.quotas import Quotas
+from agent_reach.agents.runner import Runner
 from agent_reach.agents.service import Agents
 from agent_reach.calls import ledger
 from agent_reach.calls.approvals import Approvals
@@ -53,9 +54,10 @@ class Runtime:
         self.calls = Calls(settings, self.quotas, self.webhooks, self.tasks, self.gate)
         self.approvals = Approvals(self.calls, self.identities)
         self.completions = Completions(self.quotas)
-        self.agents = Agents(
+        runner = Runner(
             self.calls, self.completions, self.identities, self.tasks, store, self.visit, bounds_of(resources)
         )
+        self.agents = Agents(runner, self.completions)
         self.draining = False
 
     @property

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from agent_reach.api.dialects.base import Dialect
-from agent_reach.api.http import safe_error
+from agent_reach.errors import safe_error
 from agent_reach.providers.types import ChatResult, Event
 
 _WATCH_AFTER = 0.1
