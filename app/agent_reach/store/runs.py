@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BigInteger, Boolean, Connection, Double, LargeBinary, Row, bindparam, exists, or_, select
+from sqlalchemy import BigInteger, Boolean, Connection, Double, LargeBinary, Row, bindparam, exists, select
 
 from agent_reach.store.records import Entry
 from agent_reach.store.scope import Scope
@@ -30,21 +30,30 @@ runs = tenant_table(
 run_steps = tenant_table("run_steps", run_id=AnyText, seq=BigInteger, data=LargeBinary)
 run_keys = tenant_table("run_keys", digest=AnyText, request_hash=AnyText, run_id=AnyText)
 
-_FENCED = runs.update().where(
-    runs.c.tenant_id == bindparam("tenant"), runs.c.run_id == bindparam("wanted"), runs.c.fence == bindparam("held")
-)
+_RUN = (runs.c.tenant_id == bindparam("tenant")) & (runs.c.run_id == bindparam("wanted"))
+_STEPS = (run_steps.c.tenant_id == bindparam("tenant")) & (run_steps.c.run_id == bindparam("wanted"))
+_KEY = (run_keys.c.tenant_id == bindparam("tenant")) & (run_keys.c.digest == bindparam("wanted"))
+_IS_DUE = runs.c.due <= bindparam("now")
+
+_ADD_RUN, _ADD_STEPS, _ADD_KEY = runs.insert(), run_steps.insert(), run_keys.insert()
+_GET_RUN, _GET_KEY = select(runs).where(_RUN), select(run_keys).where(_KEY)
+_GET_STEPS = select(run_steps).where(_STEPS, run_steps.c.seq > bindparam("after")).order_by(run_steps.c.seq)
+_DROP_STEPS, _DROP_KEY = run_steps.delete().where(_STEPS), run_keys.delete().where(_KEY)
+
+_FENCED = runs.update().where(_RUN, runs.c.fence == bindparam("held"))
 _SAVE = _FENCED.returning(runs.c.cancelling)
 _RENEW = _SAVE.where(runs.c.status == "running", runs.c.waiting_on.is_(None))
+_FREE = select(runs.c.due, runs.c.waiting_on).where(_RUN, runs.c.status.in_(ACTIVE), _IS_DUE)
+_TAKE = runs.update().where(_RUN).values(status="running", fence=runs.c.fence + 1).returning(runs)
 
+# When a call ends, the trigger `wake_run` makes the run that waits on it due. This is for one that ended first.
 _UNDECIDED = exists().where(
     calls.c.tenant_id == runs.c.tenant_id, calls.c.call_id == runs.c.waiting_on, calls.c.status.in_(ACTIVE)
 )
-_RUNNABLE = runs.c.waiting_on.is_not(None) & or_(runs.c.cancelling, ~_UNDECIDED)
-_LAPSED = runs.c.due < bindparam("now")
-_NOT_BUSY = select(runs.c.tenant_id, runs.c.run_id, runs.c.status).where(
-    runs.c.tenant_id.not_in(bindparam("busy", expanding=True))
-)
-_DUE = _NOT_BUSY.where(_RUNNABLE).union_all(_NOT_BUSY.where(_LAPSED)).limit(_DUE_AT_ONCE)
+_WAKE = runs.update().where(_RUN, runs.c.waiting_on.is_not(None), runs.c.cancelling | ~_UNDECIDED)
+
+_NOT_BUSY = runs.c.tenant_id.not_in(bindparam("busy", expanding=True))
+_DUE = select(runs.c.tenant_id, runs.c.run_id, runs.c.status).where(_NOT_BUSY, _IS_DUE).limit(_DUE_AT_ONCE)
 
 
 @dataclass(slots=True)
@@ -57,7 +66,7 @@ class RunRow:
     fence: int = 0
     """Goes up with each lease, so that an earlier holder can change nothing."""
     due: float | None = None
-    """When its lease lapses or, once it has ended, when it is erased."""
+    """When its lease lapses, when its wait ended or, once it has ended itself, when it is erased."""
     waiting_on: str | None = None
     """A call that must end before it can go on. Nobody holds its lease meanwhile."""
     cancelling: bool = False
@@ -90,29 +99,27 @@ class Runs:
         sealed = self._sealed(row, [step])
 
         def begin(connection: Connection) -> bool:
-            if key and connection.scalar(select(run_keys.c.run_id).where(scope.owns(run_keys, digest=key.digest))):
+            if key and connection.execute(_GET_KEY, self._at(key.digest)).first():
                 return False
             if not fence:
-                connection.execute(runs.insert(), values)
+                connection.execute(_ADD_RUN, values)
             elif not connection.execute(_FENCED, values | self._fence(row, fence)).rowcount:
                 return False
-            connection.execute(run_steps.insert(), sealed)
+            connection.execute(_ADD_STEPS, sealed)
             if key:
-                connection.execute(run_keys.insert(), key._asdict() | {"tenant_id": scope.tenant, "run_id": row.run_id})
+                connection.execute(_ADD_KEY, key._asdict() | {"tenant_id": scope.tenant, "run_id": row.run_id})
             return True
 
         return await scope.write(begin)
 
     async def claim(self, run_id: str, until: float) -> tuple[RunRow, float | None] | None:
         """Lease a run that nobody holds, if it can go on. With the row comes when its last lease lapsed, if it did."""
-        here = self._scope.owns(runs, run_id=run_id)
-        free = select(runs.c.due).where(here, runs.c.status.in_(ACTIVE), or_(_RUNNABLE, runs.c.due < time.time()))
-        take = runs.update().where(here).returning(runs)
-        take = take.values(status="running", fence=runs.c.fence + 1, due=until, waiting_on=None, outcome=None)
+        here, leased = self._at(run_id), {"due": until, "waiting_on": None, "outcome": None}
 
         def claim(connection: Connection) -> tuple[RunRow, float | None] | None:
-            found = connection.execute(free).first()
-            return None if found is None else (self._decode(connection.execute(take).one()), found.due)
+            if (found := connection.execute(_FREE, here | {"now": time.time()}).first()) is None:
+                return None
+            return self._decode(connection.execute(_TAKE, here | leased).one()), None if found.waiting_on else found.due
 
         return await self._scope.write(claim)
 
@@ -143,11 +150,13 @@ class Runs:
             if not (found := connection.execute(_SAVE, values).all()):
                 return False
             if sealed:
-                connection.execute(run_steps.insert(), sealed)
+                connection.execute(_ADD_STEPS, sealed)
+            if values["waiting_on"]:
+                self._wake(connection, row.run_id)
             if forget:
-                connection.execute(run_steps.delete().where(scope.owns(run_steps, run_id=row.run_id)))
+                connection.execute(_DROP_STEPS, self._at(row.run_id))
             if free_key:
-                connection.execute(run_keys.delete().where(scope.owns(run_keys, digest=free_key)))
+                connection.execute(_DROP_KEY, self._at(free_key))
             return found[0]
 
         if (saved := await scope.write(save, entry)) is False:
@@ -159,7 +168,13 @@ class Runs:
         """Whoever holds the lease, now or next, ends the run."""
         where = self._scope.owns(runs, run_id=run_id), runs.c.status.in_(ACTIVE)
         update = runs.update().where(*where).values(cancelling=True)
-        return await self._scope.write(lambda connection: connection.execute(update).rowcount == 1, entry)
+
+        def ask(connection: Connection) -> bool:
+            asked = connection.execute(update).rowcount == 1
+            self._wake(connection, run_id)
+            return asked
+
+        return await self._scope.write(ask, entry)
 
     async def erase(self, run_ids: Sequence[str], due_before: float, entry: Entry | None = None) -> bool:
         """Only those that have ended."""
@@ -175,8 +190,7 @@ class Runs:
         return await scope.write(erase, entry)
 
     async def get(self, run_id: str) -> RunRow | None:
-        query = select(runs).where(self._scope.owns(runs, run_id=run_id))
-        row = await self._scope.read(lambda connection: connection.execute(query).first())
+        row = await self._scope.read(lambda connection: connection.execute(_GET_RUN, self._at(run_id)).first())
         return None if row is None else self._decode(row)
 
     async def waiting_on(self, call_id: str) -> str | None:
@@ -186,13 +200,12 @@ class Runs:
 
     async def by_key(self, digest: str) -> tuple[RunRow, str] | None:
         """The run that holds an idempotency key, and the hash of the request that it came with."""
-        query = select(run_keys).where(self._scope.owns(run_keys, digest=digest))
-        held = await self._scope.read(lambda connection: connection.execute(query).first())
+        held = await self._scope.read(lambda connection: connection.execute(_GET_KEY, self._at(digest)).first())
         return (row, held.request_hash) if held and (row := await self.get(held.run_id)) else None
 
     async def steps(self, run_id: str, after: int = 0) -> list[Step]:
-        query = select(run_steps).where(self._scope.owns(run_steps, run_id=run_id), run_steps.c.seq > after)
-        rows = await self._scope.read(lambda connection: connection.execute(query.order_by(run_steps.c.seq)).all())
+        values = self._at(run_id) | {"after": after}
+        rows = await self._scope.read(lambda connection: connection.execute(_GET_STEPS, values).all())
         return [self._scope.cipher.open(row.data, f"step {row.seq} of {row.run_id}") for row in rows]
 
     async def page(self, *, user_id: str | None, status: str | None, before: str | None, limit: int) -> list[RunRow]:
@@ -201,8 +214,15 @@ class Runs:
         query = (query.where(runs.c.run_id < before) if before else query).order_by(runs.c.run_id.desc()).limit(limit)
         return [self._decode(row) for row in await self._scope.read(lambda connection: connection.execute(query).all())]
 
+    def _at(self, wanted: str) -> dict[str, Any]:
+        return {"tenant": self._scope.tenant, "wanted": wanted}
+
     def _fence(self, row: RunRow, fence: int) -> dict[str, Any]:
-        return {"tenant": self._scope.tenant, "wanted": row.run_id, "held": fence}
+        return self._at(row.run_id) | {"held": fence}
+
+    def _wake(self, connection: Connection, run_id: str) -> None:
+        """Make it due if it waits and need not."""
+        connection.execute(_WAKE, self._at(run_id) | {"due": time.time()})
 
     def _sealed(self, row: RunRow, steps: Sequence[Step]) -> list[dict[str, Any]]:
         seal, place = self._scope.cipher.seal, {"tenant_id": self._scope.tenant, "run_id": row.run_id}
