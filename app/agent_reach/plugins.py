@@ -1,12 +1,14 @@
 """Kinds and protocols, ours included, are found through entry points and imported when first used."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from typing import Generic, TypeVar, cast
 
 from agent_reach.errors import SetupError
 
 T = TypeVar("T")
+
+_installed = cache(entry_points)  # each call reads the metadata of every installed package
 
 
 class Registry(Generic[T]):
@@ -16,7 +18,7 @@ class Registry(Generic[T]):
     @cached_property
     def _points(self) -> dict[str, EntryPoint]:
         points: dict[str, EntryPoint] = {}
-        for point in entry_points(group=self._group):
+        for point in _installed().select(group=self._group):
             first = points.setdefault(point.name, point)
             if first.value != point.value:
                 raise SetupError(

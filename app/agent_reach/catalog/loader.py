@@ -127,6 +127,7 @@ class Loader:
             document.root.problem(f"compiling this file failed with {type(error).__name__}; the log has the details")
             value = None
         site.files = {}  # or a file that never changes would keep a whole old revision in memory
+        document.data = None  # the specs have what they need of it
 
         def masked(problem: Problem) -> Problem:
             return Problem(problem.file, problem.line, problem.column, site.masker.text(problem.message))

@@ -13,7 +13,7 @@ from agent_reach.access.rates import QuotaSpec
 from agent_reach.catalog.loader import Grant, Source
 from agent_reach.config.document import Place
 from agent_reach.config.secrets import secrets_in
-from agent_reach.config.spec import AS_NAMES, Names, Seconds, Spec, parse
+from agent_reach.config.spec import AS_NAMES, Names, Seconds, Spec, left_out, parse
 from agent_reach.outbound.client import Client
 from agent_reach.outbound.hosts import PATTERN, Hosts
 from agent_reach.outbound.retry import Timeouts
@@ -56,9 +56,9 @@ class TenantSpec(Spec):
     """The operator's capabilities that the tenant may use."""
     weight: PositiveFloat = 1
     """Its share when a gate is contended."""
-    quotas: QuotaSpec = Field(default_factory=QuotaSpec)
+    quotas: QuotaSpec = left_out(QuotaSpec)
     oidc: OidcSpec | None = None
-    approvals: ApprovalsSpec = Field(default_factory=ApprovalsSpec)
+    approvals: ApprovalsSpec = left_out(ApprovalsSpec)
     roles: dict[str, list[RuleSpec]] = Field(default_factory=dict)
     """Beside the built-in reader, writer and admin."""
 

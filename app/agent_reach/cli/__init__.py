@@ -1,5 +1,7 @@
 """The `reach` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import pkgutil
@@ -42,6 +44,9 @@ def build() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Nearly all that a command makes is modules and config, which live until it ends: looking for garbage is waste.
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a result must not be lost to a terminal that cannot show it
             stream.reconfigure(errors="backslashreplace")

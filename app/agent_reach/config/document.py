@@ -1,6 +1,8 @@
 """A parsed file, and places in it that problems can point at."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 from agent_reach.config.problems import Problem
@@ -8,14 +10,18 @@ from agent_reach.config.secrets import Masker
 
 Key = str | int
 
+LEAF: Mapping[Key, "Mark"] = MappingProxyType({})
+
 
 @dataclass(slots=True)
 class Mark:
-    """Where a value and its key are, counted from 1."""
+    """Where a value and its key are, counted from 1. Every value has one, so it holds no objects of its own."""
 
-    value: tuple[int, int]
-    key: tuple[int, int]
-    children: dict[Key, "Mark"] = field(default_factory=dict)
+    line: int
+    column: int
+    key_line: int
+    key_column: int
+    children: Mapping[Key, "Mark"]
     word: str | None = None
     """How a true, false or null was spelt, for where text is expected."""
 
@@ -24,7 +30,7 @@ class Mark:
 class Document:
     file: str
     data: Any = None
-    mark: Mark = field(default_factory=lambda: Mark((1, 1), (1, 1)))
+    mark: Mark = field(default_factory=lambda: Mark(1, 1, 1, 1, LEAF))
     problems: list[Problem] = field(default_factory=list)
     unresolved: set[tuple[Key, ...]] = field(default_factory=set)
     """Values with a variable that has no value. Any other complaint about them would be noise."""
@@ -47,8 +53,7 @@ class Place:
         return Place(self.document, (*self.path, key))
 
     def __str__(self) -> str:
-        line, column = self.mark.key
-        return f"{self.document.file}:{line}:{column}"
+        return f"{self.document.file}:{self.mark.key_line}:{self.mark.key_column}"
 
     @property
     def mark(self) -> Mark:
@@ -56,7 +61,7 @@ class Place:
         mark = self.document.mark
         for key in self.path:
             if key not in mark.children:
-                return Mark(mark.key, mark.key)
+                return Mark(mark.key_line, mark.key_column, mark.key_line, mark.key_column, LEAF)
             mark = mark.children[key]
         return mark
 
@@ -87,7 +92,8 @@ class Place:
 
     def describe(self, message: str, *, at_key: bool = False) -> Problem:
         mark = self.mark
-        return Problem(self.document.file, *(mark.key if at_key else mark.value), self.document.masker.text(message))
+        at = (mark.key_line, mark.key_column) if at_key else (mark.line, mark.column)
+        return Problem(self.document.file, *at, self.document.masker.text(message))
 
     def problem(self, message: str, *, at_key: bool = False) -> None:
         """Note a problem and carry on, so that one run reports them all."""

@@ -7,10 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from agent_reach.config.described import Described
 from agent_reach.errors import SetupError
 
 
-class EnvSettings(BaseSettings):
+class EnvSettings(BaseSettings, Described):
     """A part with settings of its own subclasses this, beside the code that reads them."""
 
     model_config = SettingsConfigDict(
@@ -20,7 +21,7 @@ class EnvSettings(BaseSettings):
         env_ignore_empty=True,
         extra="ignore",
         frozen=True,
-        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
     @classmethod

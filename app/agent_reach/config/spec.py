@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -16,6 +17,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from agent_reach.config.described import Described
 from agent_reach.config.document import Key, Place
 from agent_reach.config.problems import nearest, suggest
 
@@ -25,12 +27,10 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d)?")
 
 
-class Spec(BaseModel):
+class Spec(Described):
     """A docstring under a field is its description in editors and in the reference."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -72,6 +72,17 @@ Names = Annotated[tuple[str, ...], *AS_NAMES]
 """A list of names, or one name alone."""
 
 
+@cache
+def _defaults(model: type[BaseModel]) -> BaseModel:
+    """The spec with nothing written. It is frozen, so one serves for all."""
+    return model.model_validate({})
+
+
+def left_out(model: type[S]) -> S:
+    """The default of a field that is a spec itself."""
+    return Field(default_factory=lambda: cast(S, _defaults(model)))
+
+
 def parse(model: type[S], data: Any, place: Place) -> S | None:
     """Validate `data`, noting problems at `place`.
 
@@ -81,7 +92,7 @@ def parse(model: type[S], data: Any, place: Place) -> S | None:
     patched: set[tuple[Key, ...]] = set()
     for _ in range(4):
         try:
-            return model.model_validate(data)
+            return cast(S, _defaults(model)) if data == {} else model.model_validate(data)
         except ValidationError as error:
             _report(model, data, place, error.errors(), patched)
     return None
@@ -124,7 +135,7 @@ def _respell(parent: dict[Key, Any], fields: dict[str, Any], at: Place) -> list[
     value, holder = parent.pop(key, None), Place(at.document, at.path[:-1])
     for meant in (close := nearest(key, free)):
         parent[meant] = value
-        holder.mark.children.setdefault(meant, at.mark)
+        holder.mark.children = {meant: at.mark, **holder.mark.children}
         inside = [path[len(at.path) :] for path in at.document.unresolved if path[: len(at.path)] == at.path]
         at.document.rejected.update((*holder.path, meant, *rest) for rest in inside)
     return close

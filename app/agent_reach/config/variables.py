@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from dotenv import dotenv_values
 
-from agent_reach.config.document import Document, Place
+from agent_reach.config.document import Document, Key, Place
 from agent_reach.config.problems import Problem
 from agent_reach.config.secrets import looks_secret
 from agent_reach.errors import SetupError
@@ -88,8 +88,8 @@ def expand(document: Document, variables: Mapping[str, str], tenant: str | None,
         document.problems.append(place.describe(message))
         return None
 
-    def fill(text: str, place: Place) -> str:
-        pieces, end = [""], 0
+    def fill(text: str, path: tuple[Key, ...]) -> str:
+        place, pieces, end = Place(document, path), [""], 0
         for match in _REFERENCE.finditer(text):
             pieces[-1] += text[end : match.start()]
             end = match.end()
@@ -105,12 +105,14 @@ def expand(document: Document, variables: Mapping[str, str], tenant: str | None,
         pieces[-1] += text[end:]
         return Expanded(pieces) if len(pieces) > 1 else pieces[0]
 
-    def walk(value: Any, path: tuple[str | int, ...]) -> Any:
-        if isinstance(value, dict):
-            return {key: walk(item, (*path, key)) for key, item in value.items()}
-        if isinstance(value, list):
-            return [walk(item, (*path, index)) for index, item in enumerate(value)]
-        return fill(value, Place(document, path)) if isinstance(value, str) and "${" in value else value
-
-    document.data = walk(document.data, ())
+    document.data = _filled(document.data, (), fill)
     return usage
+
+
+def _filled(value: Any, path: tuple[Key, ...], fill: Callable[[str, tuple[Key, ...]], str]) -> Any:
+    """Not inside `expand`: a closure that calls itself is a cycle, which would keep old documents and secrets."""
+    if isinstance(value, dict):
+        return {key: _filled(item, (*path, key), fill) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, (*path, index), fill) for index, item in enumerate(value)]
+    return fill(value, path) if isinstance(value, str) and "${" in value else value

@@ -6,23 +6,25 @@ no tag can construct an object, and no scalar loses the spelling that its author
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 from ruamel.yaml import YAML, events
+from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from agent_reach.config.document import Document, Mark
+from agent_reach.config.document import LEAF, Document, Key, Mark
 from agent_reach.config.problems import Problem
 
 MAX_BYTES = 8 * 1024 * 1024
 MAX_VALUES = 500_000
 MAX_DEPTH = 100
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
-_FLOAT = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|(0|[1-9][0-9]*)[eE][-+]?[0-9]+)")
+_NUMBER = re.compile(
+    r"(?P<integer>0|-?[1-9][0-9]{0,99})"
+    r"|-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|(0|[1-9][0-9]*)[eE][-+]?[0-9]+)"
+)
 _CONSTANTS: dict[str, bool | None] = {
     spelling: value
     for word, value in {"true": True, "false": False, "null": None, "~": None, "": None}.items()
@@ -64,10 +66,10 @@ def read_yaml(file: str, content: bytes, *, max_bytes: int = MAX_BYTES, max_valu
         if len(content) > max_bytes:
             raise _Refused((1, 1), f"the file is over the limit of {max_bytes >> 20} MB; split it")
         try:
-            return _Builder(file, max_values).build(YAML(typ="safe").parse(content))
+            return _Builder(file, max_values, CParser(content).get_event).build()
         except MarkedYAMLError:
             # The C parser is ten times as fast, but refuses some YAML 1.2, such as {url: https://example.com}.
-            return _Builder(file, max_values).build(YAML(typ="safe", pure=True).parse(content))
+            return _Builder(file, max_values, YAML(typ="safe", pure=True).parse(content).__next__).build()
     except _Refused as refused:
         (line, column), message = refused.args
         problem = Problem(file, line, column, message)
@@ -100,20 +102,18 @@ class _Refused(Exception):
     pass
 
 
-@dataclass(slots=True)
-class _Node:
+class _Anchored(NamedTuple):
     value: Any
     mark: Mark
-    size: int = 1
-    height: int = 0
+    size: int
+    height: int
 
 
 def _at(event: Any) -> tuple[int, int]:
     return event.start_mark.line + 1, event.start_mark.column + 1
 
 
-def _scalar(event: Any) -> Any:
-    text: str = event.value
+def _scalar(text: str, event: Any) -> Any:
     if event.style == '"' and not text.isascii():  # JSON spells an emoji as two escapes
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     if event.style or event.tag == "tag:yaml.org,2002:str":
@@ -125,106 +125,119 @@ def unquoted(text: str) -> Any:
     """Only a canonical spelling is a number: `0123`, `+14155550100`, `08:00`, `no` and dates stay text."""
     if text in _CONSTANTS:
         return _CONSTANTS[text]
-    if _INTEGER.fullmatch(text):
+    if not (number := _NUMBER.fullmatch(text)):
+        return text
+    if number["integer"]:
         return int(text)
-    return Written(text) if _FLOAT.fullmatch(text) and math.isfinite(float(text)) else text
+    return Written(text) if math.isfinite(float(text)) else text
 
 
 class _Builder:
-    def __init__(self, file: str, max_values: int) -> None:
-        self._document = Document(file)
-        self._max_values = max_values
-        self._values = 0
-        self._anchors: dict[str, _Node] = {}
+    def __init__(self, file: str, max_values: int, next_event: Callable[[], Any]) -> None:
+        self._document, self._max_values, self._next = Document(file), max_values, next_event
+        self._values = self._deepest = 0
+        self._anchors: dict[str, _Anchored] = {}
+        self._texts: dict[str, str] = {}
+        """One copy of each, since most of a file is the same few words."""
 
-    def build(self, stream: Iterator[Any]) -> Document:
-        self._events = stream
+    def build(self) -> Document:
         self._document.data, found = {}, False
-        for event in stream:
+        while not isinstance(event := self._next(), events.StreamEndEvent):
             if isinstance(event, events.DocumentStartEvent):
-                node = self._node(next(stream), 0)
-                if node.value is None:
+                value, mark = self._node(self._next(), 0)
+                if value is None:
                     continue
                 if found:
                     raise _Refused(_at(event), "a file holds one YAML document; move this one to a file of its own")
-                self._document.data, self._document.mark, found = node.value, node.mark, True
+                self._document.data, self._document.mark, found = value, mark, True
         return self._document
 
-    def _problem(self, at: tuple[int, int], message: str) -> None:
-        self._document.problems.append(Problem(self._document.file, *at, message))
+    def _problem(self, mark: Mark, message: str) -> None:
+        self._document.problems.append(Problem(self._document.file, mark.line, mark.column, message))
 
-    def _node(self, event: Any, depth: int) -> _Node:
-        at = _at(event)
+    def _node(self, event: Any, depth: int) -> tuple[Any, Mark]:
         if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                # Neither an alias nor a tag is named: it may be a password that lacks its quotes.
-                raise _Refused(at, "no anchor of this name ends before this alias; quote text that starts with *")
-            node = self._anchors[event.anchor]
-            self._count(at, node.size, depth + node.height)
-            return node
-        self._count(at, 1, depth)
-        if (event.tag and not event.tag.startswith("tag:yaml.org,2002:")) or "python/" in (event.tag or ""):
-            self._problem(at, "tags are not supported; quote text that starts with !")
-        before = self._values - 1
-        if isinstance(event, events.ScalarEvent):
-            node = _Node(_scalar(event), Mark(at, at, word=event.value if event.value in _CONSTANTS else None))
-            self._count(at, len(event.value) // 32, depth)  # so that aliases cannot multiply a long text either
-        elif isinstance(event, events.SequenceStartEvent):
-            node = self._sequence(at, depth)
-        else:
-            node = self._mapping(at, depth)
-        node.size = self._values - before
+            return self._alias(event, depth)
+        line, column = _at(event)
+        mark, values, deepest = Mark(line, column, line, column, LEAF), self._values, self._deepest
         if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
+            self._deepest = depth
+        if (tag := event.tag) and (not tag.startswith("tag:yaml.org,2002:") or "python/" in tag):
+            self._problem(mark, "tags are not supported; quote text that starts with !")
+        if isinstance(event, events.ScalarEvent):
+            text = self._texts.setdefault(event.value, event.value)
+            self._count(event, 1 + len(text) // 32, depth)  # so that aliases cannot multiply a long text either
+            value, mark.word = _scalar(text, event), text if text in _CONSTANTS else None
+        else:
+            self._count(event, 1, depth)
+            read = self._sequence if isinstance(event, events.SequenceStartEvent) else self._mapping
+            value = read(mark, depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchored(value, mark, self._values - values, self._deepest - depth)
+            self._deepest = max(self._deepest, deepest)
+        return value, mark
 
-    def _count(self, at: tuple[int, int], values: int, depth: int) -> None:
+    def _alias(self, event: Any, depth: int) -> tuple[Any, Mark]:
+        if event.anchor not in self._anchors:
+            # Neither an alias nor a tag is named: it may be a password that lacks its quotes.
+            raise _Refused(_at(event), "no anchor of this name ends before this alias; quote text that starts with *")
+        value, mark, size, height = self._anchors[event.anchor]
+        self._count(event, size, depth + height)
+        return value, Mark(mark.line, mark.column, mark.line, mark.column, mark.children, mark.word)
+
+    def _count(self, event: Any, values: int, depth: int) -> None:
         self._values += values
         if self._values > self._max_values:
-            raise _Refused(at, f"the file, with its aliases expanded, is over the limit of {self._max_values:,} values")
+            message = f"the file, with its aliases expanded, is over the limit of {self._max_values:,} values"
+            raise _Refused(_at(event), message)
+        if depth > self._deepest:
+            self._deepest = depth
         if depth > MAX_DEPTH:
-            raise _Refused(at, f"nesting is over the limit of {MAX_DEPTH} levels")
+            raise _Refused(_at(event), f"nesting is over the limit of {MAX_DEPTH} levels")
 
-    def _sequence(self, at: tuple[int, int], depth: int) -> _Node:
-        node = _Node([], Mark(at, at))
-        while not isinstance(event := next(self._events), events.SequenceEndEvent):
-            item = self._node(event, depth + 1)
-            node.mark.children[len(node.value)] = item.mark
-            node.value.append(item.value)
-            node.height = max(node.height, item.height + 1)
-        return node
+    def _sequence(self, mark: Mark, depth: int) -> list[Any]:
+        items: list[Any] = []
+        marks: dict[Key, Mark] = {}
+        while not isinstance(event := self._next(), events.SequenceEndEvent):
+            item, marks[len(items)] = self._node(event, depth)
+            items.append(item)
+        mark.children = marks
+        return items
 
-    def _mapping(self, at: tuple[int, int], depth: int) -> _Node:
-        node = _Node({}, Mark(at, at))
-        marks, merged = node.mark.children, []
-        while not isinstance(event := next(self._events), events.MappingEndEvent):
-            key = self._node(event, depth + 1)
-            item = self._node(next(self._events), depth + 1)
-            node.height = max(node.height, item.height + 1)
-            if isinstance(key.value, dict | list):
-                self._problem(at, _QUOTE_TEMPLATE)
-                node.value = ""
+    def _mapping(self, mark: Mark, depth: int) -> dict[str, Any] | str:
+        items: dict[str, Any] = {}
+        marks: dict[Key, Mark] = {}
+        merged, is_template = [], False
+        while not isinstance(event := self._next(), events.MappingEndEvent):
+            key, key_mark = self._node(event, depth)
+            item, item_mark = self._node(self._next(), depth)
+            if isinstance(key, dict | list):
+                self._problem(mark, _QUOTE_TEMPLATE)
+                is_template = True
                 continue
-            name = event.value if isinstance(event, events.ScalarEvent) else str(key.value)
+            if isinstance(event, events.AliasEvent):
+                name, (key_mark.line, key_mark.column) = str(key), _at(event)
+            else:
+                name = key if isinstance(key, str) else event.value
             if name == "<<":
-                merged.append(item)
+                merged.append((item, item_mark))
             elif name in marks:
-                line, column = marks[name].key
-                first = f"{self._document.file}:{line}:{column}"
-                self._problem(_at(event), f"duplicate key '{name}', first at {first}; remove or rename one")
-            elif isinstance(node.value, dict):
-                node.value[name] = item.value
-                marks[name] = Mark(item.mark.value, _at(event), item.mark.children, item.mark.word)
-        for item in merged:
-            self._merge(node, item.value, item.mark)
-        return node
+                first = f"{self._document.file}:{marks[name].key_line}:{marks[name].key_column}"
+                self._problem(key_mark, f"duplicate key '{name}', first at {first}; remove or rename one")
+            else:
+                item_mark.key_line, item_mark.key_column = key_mark.line, key_mark.column
+                items[name], marks[name] = item, item_mark
+        for item, item_mark in merged:
+            self._merge(items, marks, item, item_mark)
+        mark.children = marks
+        return "" if is_template else items
 
-    def _merge(self, node: _Node, value: Any, mark: Mark) -> None:
+    def _merge(self, items: dict[str, Any], marks: dict[Key, Mark], value: Any, mark: Mark) -> None:
         if isinstance(value, list):
             for index, each in enumerate(value):
-                self._merge(node, each, mark.children[index])
-        elif isinstance(value, dict) and isinstance(node.value, dict):
-            for name in [name for name in value if name not in node.value]:
-                node.value[name], node.mark.children[name] = value[name], mark.children[name]
+                self._merge(items, marks, each, mark.children[index])
+        elif isinstance(value, dict):
+            for name in [name for name in value if name not in items]:
+                items[name], marks[name] = value[name], mark.children[name]
         else:
-            self._problem(mark.value, "<< merges mappings only, as in <<: *defaults")
+            self._problem(mark, "<< merges mappings only, as in <<: *defaults")

@@ -10,15 +10,16 @@ from agent_reach.config.settings import Settings
 from agent_reach.errors import SetupError
 from agent_reach.outbound.resources import Resources
 from agent_reach.runtime.git import Address, Checkout, NoConfig, start_git
-from agent_reach.runtime.loading import Origin
+from agent_reach.runtime.loading import Origin, compile_cold
 
 
 def load_both(settings: Settings, base: str) -> tuple[Catalog, Catalog]:
     """`base` is a folder, a Git URL, or a revision of the config's own repository. Unset variables are no error."""
     origin = Origin(settings)
     variables, compiler = origin.variables(), Compiler(Resources(origin.settings), secrets=False)
-    after = compiler.compile(origin.folder(), variables)
-    return compiler.compile(_read_base(settings.config, base, origin.options.git_timeout_seconds), variables), after
+    after = compile_cold(compiler, origin.folder(), variables)
+    before = _read_base(settings.config, base, origin.options.git_timeout_seconds)
+    return compile_cold(compiler, before, variables), after
 
 
 def _read_base(config: str, base: str, timeout: float) -> Folder:

@@ -22,7 +22,7 @@ def junit(verdicts: list[Verdict]) -> bytes:
                 classname=f"{verdict.capability.owner or 'operator'}.{verdict.capability.name}",
                 name=verdict.name,
                 file=file,
-                line=str(verdict.place.mark.key[0]),
+                line=str(verdict.place.mark.key_line),
                 time=f"{verdict.seconds:.3f}",
             )
             if verdict.failures:
