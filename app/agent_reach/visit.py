@@ -18,7 +18,6 @@ from agent_reach.store.tenant import TenantStore
 _MAX_NAME = 200
 _MAX_REDACTED, _MAX_REDACTED_SIZE = 3000, 16_000_000
 """Each is looked for in every record of the trace."""
-_REDACTED_TTL = 7 * 86400
 _OURS = frozenset({"level", "event", "parent_id", "undoes", "of", "asked_by", "switch"})
 """Details that hold nothing of a caller's, who could otherwise blank them by sending them as a `redact` value."""
 
@@ -31,7 +30,7 @@ class Visit:
     context: dict[str, Any] = field(default_factory=dict)
     """The application's, never the model's."""
     trace_id: str = field(default_factory=new_id)
-    redacted: Masker | None = None
+    redacted: Redactor | None = None
     """The values of `redact` arguments seen so far in this trace."""
     observers: Sequence[Callable[[str, Entry], None]] = ()
     """Told of each entry, with its tenant, once it is stored."""
@@ -51,7 +50,8 @@ class Visit:
             )
         self.redacted = self.redacted or Redactor()
         self.redacted.add(*new)
-        await self.store.state.update("redacted", self.trace_id, lambda old: [*new.union(old or ())], _REDACTED_TTL)
+        ttl = self.store.retention.snapshot_days * 86400
+        await self.store.state.update("redacted", self.trace_id, lambda old: [*new.union(old or ())], ttl)
         await self.store.scrub(self.trace_id, Redactor(new))
 
     async def join(self, trace_id: str) -> None:

@@ -10,6 +10,7 @@ from agent_reach.access.caller import Caller
 from agent_reach.access.policy import Decision
 from agent_reach.capabilities.kind import Invocation
 from agent_reach.catalog.capability import Capability
+from agent_reach.config.derived import derived
 from agent_reach.errors import ReachError
 from agent_reach.jsonio import dumps
 from agent_reach.store.records import CallRow, Entry
@@ -79,6 +80,11 @@ class Call:
             decision=self.decision.rule,
             duration_ms=(time.perf_counter() - self.started) * 1000 if ended else None,
         )
+
+    def derived(self, **replies: Any) -> list[str]:
+        """What its templates compute from the values that the trace masks. `replies` are `result` or `steps`."""
+        redacted = self.visit.redacted
+        return derived(self.capability.scope, {**self.invocation.values, **replies}, redacted) if redacted else []
 
     def private_in(self, data: Any) -> list[str]:
         """The secrets and `redact` values in what this call hands to another, which would not know to mask them."""

@@ -161,6 +161,7 @@ def _undo(call: Call, reply: Any) -> dict[str, Any] | None:
         return {"final": True, "why": error.message}
     undo = {"call": capability.spec.undo.call, "arguments": arguments}
     private = [*capability.arguments.redacted_values(invocation.arguments), *call.private_in(arguments)]
+    private += call.derived(result=reply)
     return {"undo": undo, "caller": asdict(invocation.caller), "context": invocation.context, "private": private}
 
 

@@ -101,6 +101,8 @@ class Calls:
         call = admit(visit, capability, arguments, call_id, origin)
         if private:
             await self.note_redacted(visit, capability, call.invocation.arguments)
+        if visit.redacted:
+            await visit.redact(call.derived())
         return call
 
     def needs(self, call: Call) -> list[Need]:

@@ -80,7 +80,7 @@ async def run(calls: "Calls", call: Call) -> Any:
             if step.when and not step.when(values):
                 continue
             arguments = step.arguments(values)
-            await call.visit.redact(call.private_in(arguments))
+            await call.visit.redact(call.private_in(arguments) + call.derived(steps=results))
             outcome = await calls.invoke(call.visit, step.spec.call, arguments, origin=origin)
         except OutcomeUnknown as error:
             message = f"{call.capability.name} stopped, and its earlier steps stand. {error.message}"
@@ -93,6 +93,7 @@ async def run(calls: "Calls", call: Call) -> Any:
         written += [outcome.call_id] if _target(call, step.spec.call).level != "read" else []
     try:
         result = call.capability.steps_result(values) if call.capability.steps_result else last
+        await call.visit.redact(call.derived(steps=results))
     except ReachError as error:
         await _take_back(calls, call, None, written, error)
         raise

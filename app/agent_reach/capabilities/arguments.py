@@ -1,7 +1,7 @@
 """A capability's arguments: what the model is shown, and how what it sends is bound."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -13,8 +13,9 @@ from agent_reach.capabilities.coercion import coercer
 from agent_reach.capabilities.schemas import Validator, tidy, types_of, written_as
 from agent_reach.config.document import Place
 from agent_reach.config.expressions import Evaluate, Scope, Values
-from agent_reach.config.operations import ABSENT, as_text
+from agent_reach.config.operations import ABSENT
 from agent_reach.config.problems import Problem, nearest
+from agent_reach.config.redaction import leaves
 from agent_reach.config.secrets import MASK
 from agent_reach.config.spec import Spec, TemplateText, parse
 from agent_reach.config.templates import compile_expression
@@ -111,7 +112,7 @@ class Arguments:
         self.visible = {name: argument for name, argument in declared.items() if not argument.hidden}
         self.redacted = [name for name, argument in declared.items() if argument.spec.redact]
         optional = frozenset(name for name, each in declared.items() if each.spec.optional and each.default is ABSENT)
-        self.scope = Scope(AMBIENT.names.union(declared), optional, AMBIENT.keys)
+        self.scope = Scope(AMBIENT.names.union(declared), optional, AMBIENT.keys, templates=[])
         common = {"additionalProperties": False} | ({"$defs": definitions} if definitions else {})
         self.full_schema = {"type": "object", "properties": {n: a.schema for n, a in declared.items()}, **common}
         self.schema: dict[str, Any] = {
@@ -178,12 +179,4 @@ class Arguments:
         }
 
     def redacted_values(self, arguments: Mapping[str, Any]) -> list[str]:
-        return [text for name in self.redacted for text in _leaves(arguments.get(name))]
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None and not isinstance(value, bool):
-        yield as_text(value)
+        return [text for name in self.redacted for text in leaves(arguments.get(name))]

@@ -47,6 +47,7 @@ def build_service(source: Source) -> Service:
     spec, service = parse(ServiceSpec, data, root), Service()
     if spec is None:
         return service
+    source.site.masker.add(*secrets_in(spec))
     shared = {name: compile_argument(name, written, root / "input" / name) for name, written in spec.input.items()}
     builder = _Builder(source, spec, shared, kind_name, kind)
     for key, written in spec.capabilities.items():
@@ -192,7 +193,7 @@ def _check_level(spec: CapabilitySpec, place: Place) -> None:
 
 def _steps(spec: StepsSpec, scope: Scope, place: Place) -> dict[str, Any]:
     def after(done: set[str]) -> Scope:
-        return Scope(scope.names | {"steps"}, scope.optional, {**scope.keys, "steps": frozenset(done)})
+        return Scope(scope.names | {"steps"}, scope.optional, {**scope.keys, "steps": frozenset(done)}, scope.templates)
 
     steps: list[Step] = []
     done: set[str] = set()

@@ -16,6 +16,8 @@ from agent_reach.config.problems import suggest
 
 Values = Mapping[str, Any]
 Evaluate = Callable[[Values], Any]
+FAILURES = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+"""With ArithmeticError, what a compiled expression raises."""
 
 
 class ExpressionError(ValueError):
@@ -31,13 +33,15 @@ class Scope:
     """Those that may be absent, and so need a guard before they are operated on."""
     keys: Mapping[str, frozenset[str]] = field(default_factory=dict)
     """For a name whose keys are known, such as `caller`."""
+    templates: list[list[str | nodes.Node]] | None = None
+    """Gathers the templates that compute something, each as its text and expressions, for `config.derived`."""
 
     def adding(self, *names: str) -> "Scope":
         return replace(self, names=self.names.union(names), optional=self.optional.difference(names))
 
 
 def compile_node(node: nodes.Node, scope: Scope) -> Evaluate:
-    """The closure may return ABSENT. It raises ValueError, TypeError, LookupError or ArithmeticError."""
+    """The closure may return ABSENT."""
     match node:
         case nodes.Const(value=value) | nodes.TemplateData(data=value):
             return lambda _: value

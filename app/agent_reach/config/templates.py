@@ -14,6 +14,7 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 
 from agent_reach.config.document import Place
 from agent_reach.config.expressions import (
+    FAILURES,
     Evaluate,
     ExpressionError,
     Scope,
@@ -57,6 +58,7 @@ def compile_value(value: Any, scope: Scope, place: Place) -> Evaluate:
     with reporting(place):
         parts = _split(value)
         if len(parts) == 1 and isinstance(parts[0], nodes.Node):
+            _note(parts, scope)
             return guarded(compile_node(parts[0], scope), place)
     return compile_text(value, scope, place)
 
@@ -73,7 +75,8 @@ def compile_parts(source: str, scope: Scope, place: Place) -> list[str | Callabl
     """Literal text and expressions in order, for a place that escapes only what the expressions give."""
     parts: list[str | Callable[[Values], str]] = []
     with reporting(place):
-        for part in _split(source):
+        _note(written := _split(source), scope)
+        for part in written:
             with reporting(place):
                 parts.append(part if isinstance(part, str) else guarded(in_text(part, scope), place))
     return parts
@@ -97,6 +100,11 @@ def names_in(source: str) -> set[str]:
 def literal(text: str) -> str:
     """Spell `text` for a template's place in a config file, so that it is read as neither template nor variable."""
     return re.sub(r"\{\{+", lambda match: f"{{{{ '{match[0]}' }}}}", text.replace("${", "$${"))
+
+
+def _note(parts: list[Any], scope: Scope) -> None:
+    if scope.templates is not None and (len(parts) > 1 or not all(isinstance(it, str | nodes.Name) for it in parts)):
+        scope.templates.append(parts)
 
 
 def _constant(value: Any) -> Evaluate:
@@ -164,7 +172,7 @@ def guarded(evaluate: Evaluate, place: Place) -> Evaluate:
     def checked(values: Values) -> Any:
         try:
             return evaluate(values)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        except FAILURES as error:
             raise TemplateError(f"Cannot work out {name}: {error}.") from None
         except ArithmeticError:
             raise TemplateError(f"Cannot work out {name}: division by zero, or a number out of range.") from None

@@ -60,7 +60,7 @@ class Store:
 
     def tenant(self, name: str) -> TenantStore:
         if (found := self._tenants.get(name)) is None:
-            found = self._tenants[name] = TenantStore(name, self.engine, self._writer, self._secret)
+            found = self._tenants[name] = TenantStore(name, self.engine, self._writer, self._secret, self._retention)
         return found
 
     def derive_key(self, purpose: str) -> bytes:

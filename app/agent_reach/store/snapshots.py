@@ -4,7 +4,6 @@ import base64
 import codecs
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,7 +24,6 @@ _PASSWORD = re.compile(r"^([^/]*//[^/:?]*:)[^/?]*@")
 # and the parts, each with its size before the cut. The parts are the payload, then each attempt's request and reply.
 _pack = msgspec.msgpack.Encoder().encode
 _unpack = msgspec.msgpack.Decoder(tuple[bytes, list[Any], list[tuple[bytes, int]]]).decode
-_is_credential = lru_cache(1024)(looks_secret)
 
 
 def capture(attempts: Sequence[Attempt], payload: dict[str, Any] | None, maskers: Sequence[Masker]) -> bytes:
@@ -90,7 +88,7 @@ def _head(attempt: Attempt) -> tuple[Any, ...]:
         url = _QUERY_PAIR.sub(lambda pair: f"{pair[1]}={MASK}" if looks_secret(unquote(pair[1])) else pair[0], url)
     if "@" in url:
         url = _PASSWORD.sub(rf"\1{MASK}@", url)
-    headers = {name: MASK if _is_credential(name) else value for name, value in request.headers.items()}
+    headers = {name: MASK if looks_secret(name) else value for name, value in request.headers.items()}
     return request.method, url, headers, attempt.content_type, attempt.error
 
 

@@ -6,6 +6,7 @@ from agent_reach.config.secrets import Masker
 from agent_reach.store.audit import Audit
 from agent_reach.store.calls import Calls
 from agent_reach.store.engine import Engine
+from agent_reach.store.expiry import Retention
 from agent_reach.store.keys import Keys
 from agent_reach.store.records import Entry
 from agent_reach.store.scope import Scope
@@ -20,8 +21,8 @@ from agent_reach.store.writer import Writer
 class TenantStore:
     """Every failure of the database is a StoreUnavailable."""
 
-    def __init__(self, name: str, engine: Engine, writer: Writer, secret: Secret) -> None:
-        self.name = name
+    def __init__(self, name: str, engine: Engine, writer: Writer, secret: Secret, retention: Retention) -> None:
+        self.name, self.retention = name, retention
         self.scope = Scope(name, engine, writer, secret)
         """For a table that is kept by a module of its own."""
         self.calls = Calls(self.scope)
