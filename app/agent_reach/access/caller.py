@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 CALLER_KEYS = frozenset({"tenant", "user_id", "role", "claims"})
+LOCAL = "cli"
+"""The key id of the `reach` command and of the Python API, which act for the operator and have no key."""
 CONSOLE = "console:"
 """Before a person's key id, it names the agent that the console is for them. They can then confirm its calls."""
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -55,3 +57,7 @@ class Caller:
     def values(self) -> dict[str, Any]:
         """What templates and conditions see as `caller`."""
         return {"tenant": self.tenant, "user_id": self.user_id, "role": self.role, "claims": self.claims}
+
+    def ambient(self, context: dict[str, Any]) -> dict[str, Any]:
+        """What every template can read, beside its own names."""
+        return {"caller": self.values(), "context": context}

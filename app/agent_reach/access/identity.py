@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from agent_reach.access import keys, oidc
-from agent_reach.access.caller import Caller, is_user_id, key_digest
+from agent_reach.access.caller import LOCAL, Caller, is_user_id, key_digest
 from agent_reach.access.oidc import Issuer
 from agent_reach.access.recent import Recent
 from agent_reach.config.problems import suggest
@@ -71,7 +71,7 @@ class Identities:
 
     async def still_valid(self, caller: Caller) -> bool:
         """Whether the key behind earlier work stands. A token has no revocation, and is meant to expire before that."""
-        if caller.credential == "cli" or caller.credential.startswith(oidc.ID_PREFIX):
+        if caller.credential == LOCAL or caller.credential.startswith(oidc.ID_PREFIX):
             return True
         row = await self._store.tenant(caller.tenant).keys.get(caller.credential)
         return row is not None and keys.status(row) == "active"

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StrictBool, ValidationError
 
 from agent_reach.access.caller import CONTROL, Caller, is_user_id, key_digest
+from agent_reach.access.denials import log_denial
 from agent_reach.access.rates import Limits
 from agent_reach.config.problems import suggest
 from agent_reach.config.spec import Seconds, Spec
@@ -164,6 +165,9 @@ async def revoke_key(store: TenantStore, key_id: str, by: Caller, trace_id: str 
 
 async def _require_admin(store: TenantStore, by: Caller, action: str, trace_id: str | None) -> None:
     if not by.administers:
-        who = (trace_id or new_id(), by.user_id, by.role, by.key_id)
-        await store.record(Entry("security", f"keys.{action}", "denied", *who, error_type=Forbidden.type))
-        raise Forbidden("Keys are managed by an admin with a person's key: reach keys create --role admin --approver.")
+        why = "Keys are managed by an admin with a person's key: reach keys create --role admin --approver."
+        who = (trace_id := trace_id or new_id(), by.user_id, by.role, by.key_id)
+        entry = Entry("security", f"keys.{action}", "denied", *who, error_type=Forbidden.type)
+        log_denial(entry.name, why, by, trace_id)
+        await store.record(entry)
+        raise Forbidden(why)

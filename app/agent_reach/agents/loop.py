@@ -73,7 +73,7 @@ class Loop:
 
     async def _advance(self, agent: Agent) -> None:
         now, spec, lease = self._now, agent.spec, self.lease
-        instructions = agent.instructions({"caller": self._visit.caller.values(), "context": self._visit.context})
+        instructions = agent.instructions(self._visit.caller.ambient(self._visit.context))
         while True:
             while now.open:
                 if awaited := await self._tools.advance(spec.timeout):

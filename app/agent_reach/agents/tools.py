@@ -208,7 +208,7 @@ class Toolbox:
         """The same for two calls that differ only in spelling: an alias, a default, "30" or 30.0 for 30."""
         arguments, visit = loads(slot.call.arguments), self._visit
         with suppress(ReachError):
-            ambient = {"caller": visit.caller.values(), "context": visit.context}
+            ambient = visit.caller.ambient(visit.context)
             arguments = capability.arguments.shown(capability.arguments.bind(arguments, ambient))
         return ledger.digest(capability.name, _whole_numbers(loads(dumps_text(arguments))))
 

@@ -25,7 +25,7 @@ def admit(visit: Visit, capability: Capability, given: Any, call_id: str, origin
         if not role.lists(name, caller):
             raise Denied(name, role.barrier(name))
     subject, context = origin.subject or (caller, visit.context)
-    ambient = {"caller": subject.values(), "context": context}
+    ambient = subject.ambient(context)
     arguments = capability.arguments.bind(given, ambient)
     values = arguments | ambient
     decision = decide(roles, name, values if subject is caller else values | {"caller": caller.values()})

@@ -1,8 +1,8 @@
 """The record of what was turned away. A denial is a security event, in the log as well as the audit."""
 
-import logging
 from typing import Any
 
+from agent_reach.access.denials import log_denial
 from agent_reach.calls.admission import Denied
 from agent_reach.calls.call import MAX_AUDITED_ARGUMENTS
 from agent_reach.catalog.capability import Capability
@@ -10,8 +10,6 @@ from agent_reach.errors import Forbidden, ReachError
 from agent_reach.jsonio import dumps
 from agent_reach.store.records import Entry
 from agent_reach.visit import Visit
-
-security = logging.getLogger("agent_reach.security")
 
 
 class SwitchedOff(Forbidden):
@@ -38,8 +36,7 @@ def refusal(
         kind, name, "denied" if rule else "refused", detail=detail, error=error, decision=rule, **columns
     )
     if denied:
-        who = {"tenant": visit.caller.tenant, "user_id": visit.caller.user_id, "trace_id": visit.trace_id}
-        security.warning("denied %s: %s", entry.name, rule or entry.detail["error"], extra=who)
+        log_denial(entry.name, rule or entry.detail["error"], visit.caller, visit.trace_id)
     return entry
 
 

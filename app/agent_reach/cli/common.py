@@ -55,13 +55,13 @@ def choose_tenant(tenant: str | None, tenants: Collection[str]) -> str:
 
 
 def visit_as(runtime: "Runtime", tenant: str | None, user: str | None, role: str, context: str = "{}") -> "Visit":
-    from agent_reach.access.caller import Caller
+    from agent_reach.access.caller import LOCAL, Caller
     from agent_reach.config.problems import suggest
 
     tenant = choose_tenant(tenant, runtime.catalog.tenants)
     if role not in (roles := runtime.snapshot(tenant).roles):
         raise NotFound(f"{tenant} has no role '{role}'; {suggest(role, roles)}")
-    return runtime.visit(Caller(tenant, user or _login(), role, "cli"), json_object(context, "--context"))
+    return runtime.visit(Caller(tenant, user or _login(), role, LOCAL), json_object(context, "--context"))
 
 
 def _login() -> str:

@@ -12,8 +12,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from agent_reach.access.denials import log_denial
 from agent_reach.api.http import error_response, header, read_body, runtime_of
-from agent_reach.api.routes.audit import place
+from agent_reach.api.paging import seq_in
 from agent_reach.console import sessions
 from agent_reach.console.sessions import Session
 from agent_reach.errors import BadRequest, Forbidden, ReachError, Unauthenticated
@@ -62,7 +63,7 @@ class Page:
 
     def part_of(self, items: list[Any]) -> tuple[list[Any], int | None]:
         """The items from the query's `start`, and the `start` of the next part."""
-        start = place(self.request, "start") or 0
+        start = seq_in(self.request, "start") or 0
         return items[start : start + ROWS], start + ROWS if start + ROWS < len(items) else None
 
     def as_agent(self, context: dict[str, Any] | None = None) -> Visit:
@@ -131,9 +132,16 @@ class _Endpoint:
             page.form = await _read_form(request)
             token = page.form.pop("csrf", "").encode()
             if not _from_here(page) or (page.signed_in and not hmac.compare_digest(token, page.session.csrf.encode())):
-                raise Forbidden("This form is out of date, or was sent from another site. Reload it and try again.")
+                raise self._denied(
+                    page, "This form is out of date, or was sent from another site. Reload it and try again."
+                )
         if self.access == "admin" and not page.session.caller.administers:
-            raise Forbidden("This page is for the tenant's admins.")
+            raise self._denied(page, "This page is for the tenant's admins.")
+
+    def _denied(self, page: Page, why: str) -> Forbidden:
+        caller = page.session.caller if page.signed_in else None
+        log_denial(f"console.{self.handler.__name__}", why, caller, page.request.scope["trace_id"])
+        return Forbidden(why)
 
 
 def _from_here(page: Page) -> bool:

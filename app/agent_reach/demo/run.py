@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 
 from agent_reach import bundled
-from agent_reach.access.caller import Caller
+from agent_reach.access.caller import LOCAL, Caller
 from agent_reach.access.keys import create_key
 from agent_reach.config.settings import Settings
 from agent_reach.config.variables import read_variables
@@ -60,7 +60,7 @@ async def run_demo(folder: Path, port: int) -> None:
     async with demo(folder, port, model) as runtime:
         url, keys = runtime.settings.public_url, {}
         for name, (tenant, user, role, approver, _) in _KEYS.items():
-            by, store = Caller(tenant, "demo", "admin", "cli", approver=True), runtime.store.tenant(tenant)
+            by, store = Caller(tenant, "demo", "admin", LOCAL, approver=True), runtime.store.tenant(tenant)
             keys[name], _ = await create_key(store, user_id=user, role=role, approver=approver, by=by, label="demo")
         print(f"Agent-Reach is running on {url}, with the config in {bundled.ROOT}\n")
         await _show_one_call(runtime, keys["AGENT"])

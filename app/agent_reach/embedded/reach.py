@@ -9,7 +9,7 @@ from os import PathLike, fspath
 from typing import Any, Self
 
 from agent_reach.access import keys
-from agent_reach.access.caller import Caller, is_user_id
+from agent_reach.access.caller import LOCAL, Caller, is_user_id
 from agent_reach.api.http import checked_context
 from agent_reach.config.problems import suggest
 from agent_reach.config.settings import Settings
@@ -60,7 +60,7 @@ class Reach:
         if trace_id is not None and not re.fullmatch("[0-9a-f]{32}", trace_id):
             raise BadRequest("A trace id is 32 lower-case hex digits, such as uuid.uuid4().hex.")
         # Like the command line, the program holds the config and the database, and so needs no key.
-        caller = Caller(tenant, user, role, "cli")
+        caller = Caller(tenant, user, role, LOCAL)
         return Door(runtime, caller, checked_context(copied(runtime, context, "The context")), trace_id)
 
     def using(

@@ -108,7 +108,7 @@ class Replay:
                 each = replace(each, ambient=None, default=given.pop(name))
             declared[name] = each
         caller = Caller(self._snapshot.tenant.name, step["user_id"], step["role"], step["key_id"])
-        ambient = {"caller": caller.values(), "context": self._context}
+        ambient = caller.ambient(self._context)
         binder = Arguments(declared, capability.place, capability.arguments.full_schema.get("$defs"))
         arguments = binder.bind(given, ambient)
         return Invocation(step["call_id"], step["trace_id"], caller, self._context, arguments, arguments | ambient)

@@ -99,7 +99,7 @@ def _invocation(capability: Capability, test: ExampleSpec) -> Invocation:
     }
     who, context = test.caller, written_as(test.context, None)
     caller = Caller(capability.owner or "test", who.user_id, who.role, "test", claims=written_as(who.claims, None))
-    ambient = {"caller": caller.values(), "context": context}
+    ambient = caller.ambient(context)
     arguments = Arguments(declared, capability.place, schema.get("$defs")).bind(given, ambient)
     return Invocation(CALL_ID, "trace_test", caller, context, arguments, arguments | ambient)
 

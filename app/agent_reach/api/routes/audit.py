@@ -3,7 +3,9 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from agent_reach.access.denials import log_denial
 from agent_reach.api.http import json_response, page_size, route
+from agent_reach.api.paging import seq_in
 from agent_reach.errors import BadRequest, Forbidden
 from agent_reach.store.audit import FILTERS
 from agent_reach.store.export import entry_json, parse_time
@@ -12,30 +14,28 @@ from agent_reach.visit import Visit
 _PARAMETERS = (*FILTERS, "since", "until", "before", "limit")
 
 
-def place(request: Request, name: str) -> int | None:
-    text = request.query_params.get(name)
-    if text and not (text.isdecimal() and len(text) < 19):
-        raise BadRequest(f"{name} must be a `seq`, such as the `next` of the page before.")
-    return int(text) if text else None
+def _denied(visit: Visit, why: str) -> Forbidden:
+    log_denial("audit", why, visit.caller, visit.trace_id)
+    return Forbidden(why)
 
 
 async def list_audit(request: Request, visit: Visit) -> Response:
     caller, query = visit.caller, request.query_params
     if caller.roles != ("admin",):
-        raise Forbidden("Only an admin can read the audit.")
+        raise _denied(visit, "Only an admin can read the audit.")
     # A misspelt filter would otherwise pass for one that matched.
     if unknown := query.keys() - _PARAMETERS:
         raise BadRequest(f"There is no parameter {min(unknown)[:50]!r}. Use {', '.join(_PARAMETERS)}.")
     filters = {name: query.get(name) or None for name in FILTERS}
     if not caller.administers:
         if filters["user_id"] not in (None, caller.user_id):
-            raise Forbidden("An agent's key reads only its own user's entries. Use a person's key (--approver).")
+            raise _denied(visit, "An agent's key reads only its own user's entries. Use a person's key (--approver).")
         filters["user_id"] = caller.user_id
     limit = page_size(request)
     entries = await visit.store.audit.list(
         since=parse_time(query.get("since")),
         until=parse_time(query.get("until")),
-        before_seq=place(request, "before"),
+        before_seq=seq_in(request, "before"),
         after_seq=None,
         limit=limit + 1,
         **filters,

@@ -119,13 +119,13 @@ def _with_store(config: str | None, work: Callable[["Store"], Awaitable[T]]) -> 
 
 
 def _operator(tenant: str) -> "Caller":
-    from agent_reach.access.caller import Caller
+    from agent_reach.access.caller import LOCAL, Caller
 
     try:
         name = getpass.getuser()
     except (KeyError, OSError):  # as in a container that runs under a bare uid
         name = f"uid-{os.getuid()}"
-    return Caller(tenant, name, "admin", "cli", approver=True)
+    return Caller(tenant, name, "admin", LOCAL, approver=True)
 
 
 def _kind(row: "KeyRow") -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from agent_reach.api.routes.audit import place
+from agent_reach.api.paging import seq_in
 from agent_reach.console import chain
 from agent_reach.console.web import HOME, ROWS, Page, redirect, route
 from agent_reach.errors import BadRequest
@@ -21,7 +21,7 @@ def _filters(page: Page) -> dict[str, Any]:
 
 async def list_audit(page: Page) -> Response:
     store, filters = page.visit.store, _filters(page)
-    entries = await store.audit.list(before_seq=place(page.request, "before"), limit=ROWS + 1, **filters)
+    entries = await store.audit.list(before_seq=seq_in(page.request, "before"), limit=ROWS + 1, **filters)
     return page.render(
         "audit",
         entries=entries[:ROWS],

@@ -4,7 +4,7 @@ from typing import Any, cast, get_args
 
 from starlette.responses import Response
 
-from agent_reach.api.routes.audit import place
+from agent_reach.api.paging import seq_in
 from agent_reach.calls import ledger, lookup, undo
 from agent_reach.console.web import HOME, ROWS, Page, redirect, route
 from agent_reach.errors import BadRequest, ReachError
@@ -35,7 +35,7 @@ async def list_calls(page: Page) -> Response:
 async def _every_call(page: Page) -> Response:
     """From the audit, since reads and refusals are nowhere else. A call is listed at its latest entry on the page."""
     visit, caller = page.visit, page.visit.caller
-    whose, before = None if caller.administers else caller.user_id, place(page.request, "before")
+    whose, before = None if caller.administers else caller.user_id, seq_in(page.request, "before")
     entries = await visit.store.audit.list(kind="call", user_id=whose, before_seq=before, limit=ROWS + 1)
     calls: dict[str, dict[str, Any]] = {}
     for entry in entries[:ROWS]:

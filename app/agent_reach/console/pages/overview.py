@@ -72,6 +72,7 @@ async def overview(page: Page) -> Response:
         total=_sum(periods),
         charts=_charts(times, periods),
         quotas=quotas,
+        counted_in="Redis" if page.runtime.settings.redis_url else "the database",
         capabilities=capabilities,
         models=models,
         users=_top((user, _sum(parts)) for user, parts in users.items()),

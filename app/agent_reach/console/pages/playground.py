@@ -11,7 +11,7 @@ from agent_reach.agents.runs import Events, Feed
 from agent_reach.agents.views import describe
 from agent_reach.api.dialects.openai import ChatCompletions
 from agent_reach.api.http import parse_object
-from agent_reach.api.routes.audit import place
+from agent_reach.api.paging import seq_in
 from agent_reach.catalog.agents import AGENT
 from agent_reach.console.fields import read_context
 from agent_reach.console.web import Page, route
@@ -41,7 +41,7 @@ async def send(page: Page) -> Response:
 
 async def follow(page: Page) -> Response:
     """What a run does after it was parked."""
-    after = place(page.request, "after") or 0
+    after = seq_in(page.request, "after") or 0
     return await _lines(page.runtime.agents.runs.follow(page.as_agent(), page.param("run_id"), after))
 
 

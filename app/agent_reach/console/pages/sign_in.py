@@ -6,6 +6,7 @@ from dataclasses import asdict
 from starlette.responses import Response
 
 from agent_reach.access.caller import Caller
+from agent_reach.access.denials import log_denial
 from agent_reach.access.oidc import Issuer, SignIn
 from agent_reach.access.rates import Rate
 from agent_reach.console import sessions
@@ -22,7 +23,9 @@ def _destination(asked: str) -> str:
     return asked if _OURS.fullmatch(asked) and "/." not in asked else HOME
 
 
-def _form(page: Page, error: ReachError | None = None, back: str = "") -> Response:
+def _form(page: Page, error: ReachError | None = None, back: str = "", caller: Caller | None = None) -> Response:
+    if isinstance(error, Forbidden | Unauthenticated):
+        log_denial("console.sign_in", error.message, caller, page.request.scope["trace_id"])
     offered = [
         name for name, each in page.runtime.catalog.tenants.items() if each.issuer and each.issuer.spec.client_id
     ]
@@ -46,16 +49,17 @@ async def show(page: Page) -> Response:
 
 
 async def with_key(page: Page) -> Response:
+    caller = None
     try:
         caller = await page.runtime.identities.identify(page.form.get("key", "").strip(), page.runtime.catalog.tenants)
         # A token is refused too: a session would outlive it.
         if not caller.approver or caller.key_role or caller.claims:
             error = Forbidden("Only a person's key signs in. An admin makes one with `reach keys create --approver`.")
-            visit = page.runtime.visit(caller)
+            visit = page.runtime.visit(caller, trace_id=page.request.scope["trace_id"])
             await visit.record(visit.entry("security", "console.sign_in", "denied", error=error))
             raise error
     except ReachError as error:
-        return _form(page, error)
+        return _form(page, error, caller=caller)
     return await _enter(page, caller, page.form.get("next", ""))
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from agent_reach.api.http import json_response
-from agent_reach.api.routes.audit import place
+from agent_reach.api.paging import seq_in
 from agent_reach.calls import lookup, undo
 from agent_reach.console.charts import waterfall
 from agent_reach.console.pages.calls import with_undo
@@ -22,7 +22,7 @@ _WORK = ("call", "model", "run", "approval")
 async def list_traces(page: Page) -> Response:
     if wanted := page.query("id"):
         return redirect(f"{HOME}/{'calls' if wanted.startswith('call_') else 'traces'}/{quote(wanted, safe='')}")
-    entries = await page.visit.store.audit.list(before_seq=place(page.request, "before"), limit=_ENTRIES)
+    entries = await page.visit.store.audit.list(before_seq=seq_in(page.request, "before"), limit=_ENTRIES)
     found: dict[str, list[Entry]] = {}
     older = entries[-1].seq if len(entries) == _ENTRIES else None
     for entry in entries:
@@ -43,7 +43,7 @@ def _summary(newest_first: list[Entry]) -> dict[str, Any]:
 
 
 async def _read(page: Page) -> dict[str, Any]:
-    return await traces.read(page.visit.store, page.param("trace_id"), place(page.request, "after") or 0)
+    return await traces.read(page.visit.store, page.param("trace_id"), seq_in(page.request, "after") or 0)
 
 
 async def show_trace(page: Page) -> Response:
