@@ -5,12 +5,14 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from agent_reach import Reach, ReachError
 from tests.clients.shop import ANSWER, ORDER
 from tests.support.backend import Reply
 from tests.support.models import Turn, failure
+from tests.support.platform import TENANT, write_config
 
 GET, REFUND = ("order__get", {"order_id": "7"}), ("order__refund", {"order_id": "7", "amount": 5})
 
@@ -156,3 +158,32 @@ def test_an_idempotency_key_replays_the_first_answer(embedded, model_server, mod
 
     assert embedded.chat(model, "Hi", idempotency_key="k")["choices"][0]["message"]["content"] == "First."
     assert text(embedded.stream(model, "Hi", idempotency_key="k")) == "First."
+
+
+def test_a_program_and_a_server_use_up_one_quota_without_redis(folder, reach):
+    write_config(folder, {"tenants/acme.yaml": TENANT + "quotas: {calls: 3/minute}", "tenants/abc.yaml": "weight: 1"})
+    key = reach("keys", "create", "--tenant", "acme", "--user", "bo", "--role", "reader").stdout.strip()
+    url = f"{reach.serve().url}/v1/tools/order__get"
+
+    def ask():
+        return httpx.post(url, json=GET[1], headers={"x-api-key": key}, timeout=60).status_code
+
+    assert ask() == 200
+    settings = {name.removeprefix("REACH_").lower(): value for name, value in reach.env.items()}
+    with Reach(folder, tenant="acme", user="ana", **settings) as program:
+        assert [program.invoke(*GET)["status"] for _ in range(2)] == ["ok", "ok"]
+        with pytest.raises(ReachError, match="3/minute"):
+            program.invoke(*GET)
+    assert ask() == 429
+
+
+def test_closing_cuts_a_write_off_after_the_drain_timeout(folder, backend, tmp_path):
+    arrived, closed = threading.Event(), threading.Event()
+    backend.answer(lambda _: (arrived.set(), closed.wait(8)) and {"refunded": 5})
+    with ThreadPoolExecutor() as pool, Reach(folder, user="ana", data_dir=tmp_path / "data", drain_timeout=0) as first:
+        pool.submit(first.invoke, *REFUND, idempotency_key="k")
+        assert arrived.wait(30)
+    closed.set()
+    with Reach(folder, user="ana", data_dir=tmp_path / "data") as second, pytest.raises(ReachError) as repeated:
+        second.invoke(*REFUND, idempotency_key="k")
+    assert repeated.value.type == "in_flight" and len(backend.requests) == 1  # until its deadline, as after a crash
