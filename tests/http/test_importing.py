@@ -281,3 +281,9 @@ def test_the_command_writes_a_service_that_works_with_the_grants_it_prints(reach
 
     assert "--force" in reach(*line, expect=1).stderr
     assert "create_call" not in (reach.folder / "capabilities/acme/voice.yaml").read_text()
+
+
+async def test_a_default_that_breaks_its_own_format_is_not_sent(served, backend):
+    days = [param(name, {"type": "string", "format": "date", "default": name}) for name in ("today", "2027-01-31")]
+    await (await served(described({"parameters": days}, method="get")))()
+    assert backend.requests[-1].query == {"2027-01-31": ["2027-01-31"]}

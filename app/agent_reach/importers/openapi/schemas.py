@@ -5,6 +5,7 @@ from typing import Any
 
 import jsonschema_rs
 
+from agent_reach.capabilities.formats import CHECKS
 from agent_reach.config.operations import as_text
 from agent_reach.importers.naming import prose
 from agent_reach.importers.openapi.description import Description, flag
@@ -40,7 +41,8 @@ def is_binary(schema: Schema) -> bool:
 
 
 def accepts(schema: Schema, value: Any) -> bool:
-    return jsonschema_rs.Draft202012Validator(loads(dumps(schema))).is_valid(loads(dumps(value)))
+    validator = jsonschema_rs.Draft202012Validator(loads(dumps(schema)), formats=CHECKS, validate_formats=True)
+    return validator.is_valid(loads(dumps(value)))
 
 
 def is_linear(pattern: str) -> bool:
