@@ -6,8 +6,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
-from agent_reach.capabilities.spec import Level
+if TYPE_CHECKING:
+    from agent_reach.capabilities.spec import Level
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
@@ -84,7 +86,7 @@ class ArgumentNames:
         return name
 
 
-def cautious_level(title: str, *, safe: bool | None) -> Level:
+def cautious_level(title: str, *, safe: bool | None) -> "Level":
     """`safe` is what the protocol claims, as GET does. Where it is silent, a title must plainly read."""
     found = words(title)
     clauses = [clause.split() for clause in re.split(" (?:and|or|then) ", " ".join(found))]

@@ -1,6 +1,5 @@
 """`reach import`."""
 
-import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -116,5 +115,5 @@ def mcp(
 
     settings, imported = _local_settings(config), (OperatorImported if stdio else Imported)(tenant, service)
     connection = connection_for(server, imported, key_variable, key_header)
-    asyncio.run(import_mcp(connection, imported, settings, only=tools or (), fixed=_fixed_values(fixed)))
+    common.run(import_mcp(connection, imported, settings, only=tools or (), fixed=_fixed_values(fixed)))
     _finish(imported, settings, force)
