@@ -60,7 +60,7 @@ def test_init_writes_a_folder_that_validates_and_overwrites_nothing(reach):
     reach.write({"tenants/shop-eu.yaml": None})
 
     reach("init", "--tenant", "shop-eu")
-    assert "Valid: 1 tenant, 1 capability" in reach("validate", "--strict").stdout
+    assert "Valid: 1 tenant, 2 capabilities" in reach("validate", "--strict").stdout
     assert (reach.folder / ".gitignore").read_text().split() == ["dist/", ".env", ".reach/"]
 
 

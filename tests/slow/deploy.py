@@ -12,6 +12,7 @@ import httpx
 import pytest
 from ruamel.yaml import YAML
 
+from tests.support.docs import blocks
 from tests.support.platform import SECRET_KEY
 from tests.support.programs import free_port, need, wait_for_port
 from tests.support.watching import METRICS_TOKEN, eventually, total
@@ -115,3 +116,8 @@ def test_prometheus_parses_every_query_of_the_dashboard(tmp_path):
     rules = [{"record": f"query{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     assert f"{len(rules)} rules found" in run("promtool", "check", "rules", tmp_path / "rules.yaml")
+
+
+def test_prometheus_takes_the_scrape_config_in_the_docs(tmp_path):
+    (tmp_path / "prometheus.yaml").write_text(*blocks("operations.md", "yaml", "Metrics"))
+    assert "SUCCESS" in run("promtool", "check", "config", "--syntax-only", tmp_path / "prometheus.yaml")

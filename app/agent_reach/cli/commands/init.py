@@ -31,6 +31,22 @@ capabilities:
       - arguments: {order_id: "7"}
         reply: {json: {id: "7", status: paid}}
         result: {id: "7", status: paid}
+
+  refund:
+    description: Refund part or all of an order. Use only after the user has asked for a refund.
+    level: write
+    input:
+      order_id: {type: string, description: The order number}
+      amount: {type: number, exclusiveMinimum: 0, description: How much to pay back}
+    approval: {when: "amount > 100", by: [admin]}
+    request: {method: POST, path: "/orders/{{ order_id }}/refunds", json: {amount: "{{ amount }}"}}
+""",
+    "providers/anthropic.yaml": """\
+preset: anthropic
+api_key: ${ANTHROPIC_API_KEY}
+optional: true
+models:
+  sonnet: {id: claude-sonnet-4-5}
 """,
     "providers/openai.yaml": """\
 preset: openai
