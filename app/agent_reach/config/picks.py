@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jmespath
@@ -25,9 +26,10 @@ _ONE_OF = {"or_expression", "and_expression", "comparator"}
 def compile_pick(source: str, place: Place) -> Pick:
     """What comes back raises only BackendError."""
     try:
-        parsed = jmespath.compile(source)
-        _check_functions(parsed.parsed, place)
-        if _copies(parsed.parsed) > _MAX_COPIES:
+        tree = jmespath.compile(source).parsed
+        find = _compile(tree)
+        _check_functions(tree, place)
+        if _copies(tree) > _MAX_COPIES:
             place.problem(f"this could copy the reply over {_MAX_COPIES:,} times; pick in fewer steps")
     except (JMESPathError, RecursionError) as error:
         reason = str(error).splitlines()[0].removesuffix(", for expression:").rstrip(":")
@@ -36,12 +38,29 @@ def compile_pick(source: str, place: Place) -> Pick:
 
     def pick(reply: Any) -> Any:
         try:
-            return _INTERPRETER.visit(parsed.parsed, reply)
+            return find(reply)
         except (JMESPathError, TypeError, RecursionError):
             # The library's message quotes the reply, which may hold what the pick was meant to leave out.
             raise BackendError(f"The reply does not have the shape that `{source}` expects.") from None
 
     return pick
+
+
+def _compile(node: Any) -> Pick:
+    """Keys and the dots between them are looked up directly, since a stream picks from every event."""
+    if node["type"] == "field":
+        key = node["value"]
+        return lambda value: value.get(key) if isinstance(value, dict) else None
+    if node["type"] not in ("subexpression", "index_expression"):
+        return partial(_INTERPRETER.visit, node)
+    steps = [_compile(child) for child in node["children"]]
+
+    def follow(value: Any) -> Any:
+        for step in steps:
+            value = step(value)
+        return value
+
+    return follow
 
 
 def _copies(node: Any) -> int:
