@@ -60,6 +60,7 @@ def found(files, secrets=True):
     ("file", "old", "new", "message"),
     [
         (ORDER, "http: {", "http: {[", "not valid YAML"),
+        (TENANT, "roles:", "roles: [", "not valid YAML"),
         (MODELS, "models:", "models: [", "not valid YAML"),
         (MODELS, "large: {}", "large: 5", "4:10: large: this should be a mapping"),
         (
@@ -105,6 +106,26 @@ def test_one_mistake_does_not_hide_or_move_another(file, changes, places):
     for old, new in changes.items():
         text = text.replace(old, new)
     assert [line.partition(": ")[0] for line in found({file: text})] == [f"{file}:{place}" for place in places]
+
+
+@pytest.mark.parametrize("unreadable", ["hosts: [unclosed", "- a list"])
+def test_a_tenants_file_that_cannot_be_read_hides_no_mistake_in_its_other_files(unreadable):
+    order = FILES[ORDER].replace("[admin]", "[support]").replace("value: one", "value: '${ACME_UNSET}'")
+    order = order.replace("{{ amount }}", "{{ amont }}").replace("call: order__cancel", "call: order__cancle")
+    first, second, own = found({TENANT: unreadable, ORDER: order})
+    assert "did you mean 'amount'" in first and "did you mean 'order__cancel'" in second and own.startswith(TENANT)
+
+
+def test_a_tenant_whose_file_cannot_be_read_is_given_no_variable():
+    order = FILES[ORDER].replace("{id: string}", "{id: '${ACME_DB}'}")  # an unknown type is quoted
+    assert "postgresql" in str(found({ORDER: order}))
+    assert "postgresql" not in str(found({TENANT: "hosts: [", ORDER: order}))
+
+
+def test_roles_that_cannot_be_read_are_not_reported_as_missing():
+    files = {"capabilities/acme/_roles.yaml": "boss: [", ORDER: FILES[ORDER].replace("[admin]", "[boss]")}
+    (only,) = found(files)
+    assert "not valid YAML" in only
 
 
 def test_a_schema_whose_refs_multiply_is_refused():

@@ -11,7 +11,7 @@ from agent_reach.catalog.linking import Holdings, link_tenant
 from agent_reach.catalog.loader import Grant, Kept, Loaded, Loader, Source, Variables
 from agent_reach.catalog.services import build_service
 from agent_reach.catalog.snapshot import Snapshot
-from agent_reach.catalog.tenants import Tenant, build_roles, build_tenant, overlap
+from agent_reach.catalog.tenants import Tenant, build_roles, build_tenant, overlap, unread_tenant
 from agent_reach.config.folder import Folder
 from agent_reach.config.problems import ConfigError, Problem
 from agent_reach.outbound.resources import Resources
@@ -81,11 +81,10 @@ class Compiler:
             if not name or not files.tenant:
                 continue
             every.append(loaded := self._loader.load(files.tenant, Grant(), build_tenant))
-            if loaded.value:
-                linked[name] = self._link(loaded.value, files, operator, shared, every)
-                problems += linked[name].problems
-                if not loaded.problems:
-                    tenants[name] = linked[name].snapshot
+            linked[name] = self._link(loaded.value or unread_tenant(loaded.source), files, operator, shared, every)
+            problems += linked[name].problems
+            if loaded.value and not loaded.problems:
+                tenants[name] = linked[name].snapshot
         overlaps = list(_overlaps([each.snapshot.tenant for each in linked.values()]))
         for found in overlaps:
             problems.append(found.problem)

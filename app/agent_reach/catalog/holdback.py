@@ -1,8 +1,8 @@
 """From a revision that may be broken, and the last good files, to what is served.
 
 Files stand or fall in groups. An owner's content (capabilities, providers, agents) is held back by any problem of that
-owner. A tenant's file and its roles carry revocations, so they are held back only when they are malformed themselves,
-and even then what they take away is taken.
+owner, less the capabilities and agents that have been deleted. A tenant's file and its roles carry revocations, so they
+are held back only when they are malformed themselves, and even then what they take away is taken.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,7 @@ from agent_reach.catalog.layout import owner_of
 from agent_reach.catalog.loader import Variables
 from agent_reach.catalog.narrowing import doubtful_roles, narrowed
 from agent_reach.catalog.revocations import is_remainder, remainder
+from agent_reach.catalog.withdrawals import withdrawals, without_withdrawn
 from agent_reach.config.folder import YAML_SUFFIXES, Folder
 from agent_reach.config.problems import Problem
 from agent_reach.config.yaml import read_yaml
@@ -94,17 +95,21 @@ class Holdback:
     def advance(self, folder: Folder, variables: Variables) -> Served:
         trial = _Trial(folder, self._served, self._good)
         pinned: dict[str, Variables] = {}
-        while True:
-            catalog = self._compiler.compile(replace(folder, files=_flat(trial.groups), problems=[]), variables, pinned)
-            # In this order, or a tenant would be blamed for what follows from the operator's mistake.
-            if not (
-                self._lend(catalog, trial, variables, pinned)
-                or trial.hold_sources(catalog)
-                or self._pin(catalog, trial.held, pinned)
-                or trial.hold_rest(catalog)
-            ):
-                break
-        self._served = {group: files for group, files in trial.groups.items() if files}
+
+        def compiled() -> Catalog:
+            return self._compiler.compile(replace(folder, files=_flat(trial.groups), problems=[]), variables, pinned)
+
+        catalog = written = compiled()
+        # In this order, or a tenant would be blamed for what follows from the operator's mistake.
+        while (
+            self._lend(catalog, trial, variables, pinned)
+            or trial.hold_sources(catalog)
+            or self._pin(catalog, trial.held, pinned)
+            or trial.hold_rest(catalog)
+        ):
+            catalog = compiled()
+        kept = catalog.folder.files | (withdrawals(catalog, folder, written) if trial.held else {})
+        self._served = _grouped(kept)
         unsound = {group for problem in catalog.problems if (group := group_of(problem.file))[1] != "content"}
         cut = {group for group, files in self._served.items() if group[1] != "content" and is_remainder(files)}
         unsound |= cut
@@ -123,7 +128,7 @@ class Holdback:
             before = self._compiler.compile(Folder(_flat(self._good)), variables, pinned)
             catalog = narrowed(catalog, before, doubtful)
         self._compiler.forget()
-        return Served(catalog, trial.problems)
+        return Served(without_withdrawn(catalog, kept), trial.problems)
 
     def _lend(self, catalog: Catalog, trial: "_Trial", variables: Variables, pinned: dict[str, Variables]) -> bool:
         """A tenant's file that has lost a secret keeps the old one, or a revocation in it would be held back."""

@@ -204,7 +204,8 @@ def _roles(tenant: Tenant, own: Loaded[Roles] | None, has: Holdings, problems: l
         for name, role in ((own and own.value) or {}).items()
         if _claim("role", name, role[1], places, problems)
     }
-    names = [*BUILT_IN, *written]
+    unread = tenant.place.unknown or (own and own.value is None)
+    names = _Known([*BUILT_IN, *written], ["*"] if unread else [])
     tools = {name: each for name, each in has.capabilities.items() if not (each.place / "input").unknown}
     for name, (specs, place) in written.items():
         place = place.reporting_to(problems)

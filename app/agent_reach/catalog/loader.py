@@ -45,7 +45,8 @@ class Grant:
     """What a file's owner may reach. The default is the operator's, which is everything."""
 
     hosts: Hosts = field(default_factory=Hosts)
-    env: tuple[str, ...] = ()
+    env: tuple[str, ...] | None = ()
+    """None if it is not known, and then no variable is read or reported."""
 
 
 @dataclass(eq=False)

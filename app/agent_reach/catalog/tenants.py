@@ -1,7 +1,7 @@
 """A tenant's file: what the operator grants it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Annotated, Any
 
@@ -81,7 +81,7 @@ class Tenant:
     def grant(self) -> Grant:
         # A tenant whose hosts are not known is not served. Its files are still checked, for all but their hosts.
         hosts = ("*",) if (self.place / "hosts").partly_unknown else self.spec.hosts
-        return Grant(Hosts(self.name, hosts), self.spec.env)
+        return Grant(Hosts(self.name, hosts), None if self.place.unknown else self.spec.env)
 
 
 def build_tenant(source: Source) -> Tenant | None:
@@ -97,6 +97,12 @@ def build_tenant(source: Source) -> Tenant | None:
         site.check_url(spec.approvals.webhook, root / "approvals" / "webhook")
     issuer = Issuer(spec.oidc, site, root / "oidc") if spec.oidc else None
     return Tenant(source.name, spec, root, roles, issuer, site.client(Timeouts()) if spec.approvals.webhook else None)
+
+
+def unread_tenant(source: Source) -> Tenant:
+    """Stands in for a file that cannot be read, so that the tenant's other files are checked all the same."""
+    place = replace(source.document, rejected={()}).root
+    return Tenant(source.name, TenantSpec(), place, {}, None, None)
 
 
 def build_roles(source: Source) -> Roles:

@@ -63,11 +63,13 @@ class Usage:
     """Each reference that had no value, with its variable. Whether that is an error is the loader's choice."""
 
 
-def expand(document: Document, variables: Mapping[str, str], tenant: str | None, grant: Sequence[str]) -> Usage:
+def expand(document: Document, variables: Mapping[str, str], tenant: str | None, grant: Sequence[str] | None) -> Usage:
     """Replace `document.data` by a copy with variables filled in. The operator (`tenant=None`) may read any."""
     usage = Usage()
 
     def value_of(name: str, default: str | None, place: Place) -> str | None:
+        if grant is None:
+            return None
         if tenant and name.upper().startswith("REACH_"):
             message = f"variable {name} is one of the platform's own settings, which cannot be granted"
         elif tenant and not any(fnmatchcase(name, glob) for glob in grant):
