@@ -309,3 +309,22 @@ def test_a_tenants_url_names_nothing_beyond_its_grant(problems, url, said):
 def test_a_url_may_name_the_driver_that_another_application_uses(problems, scheme):
     file = service("sql", {"url": f"{scheme}://u@127.0.0.1/d"}, one={"request": {"statement": "select 1"}})
     assert problems({"capabilities/acme/db.yaml": file}) == []
+
+
+@only("postgres", "mariadb")
+async def test_a_connection_that_died_while_idle_is_replaced_without_a_retry(db):
+    own = "pg_backend_pid()" if db.name == "postgres" else "connection_id()"
+    server = await db.serve(who=f"select {own} as id", add=ADD | {"retry": {"times": 0}})
+    first = await server.result("db__who")
+    assert await server.result("db__who") == first
+    ours = first["rows"][0]["id"]
+    db.run(f"select pg_terminate_backend({ours}, 5000)" if db.name == "postgres" else f"kill {ours}")
+    assert (await server.result("db__add", {"sku": "N"}))["affected"] == 1
+    assert db.count() == 4 and await server.result("db__who") != first
+
+
+@only("postgres")
+async def test_no_more_connections_are_opened_than_the_pool_allows(db):
+    server = await db.serve(who="select pg_backend_pid() as id from pg_sleep(0.02)")
+    results = await asyncio.gather(*(server.result("db__who") for _ in range(10)))
+    assert len({result["rows"][0]["id"] for result in results}) <= 2

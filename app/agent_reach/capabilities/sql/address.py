@@ -15,13 +15,13 @@ from agent_reach.outbound.certificates import read_certificates
 from agent_reach.outbound.hosts import HostNotGranted
 from agent_reach.outbound.site import Site
 
-DRIVERS = {"postgresql": "asyncpg", "mysql": "asyncmy", "sqlite": "aiosqlite"}
-_DIALECTS = {"postgres": "postgresql", "mariadb": "mysql"} | {name: name for name in DRIVERS}
+_DRIVERS = {"postgresql": "asyncpg", "mysql": "asyncmy", "sqlite": "sqlite3"}
+_DIALECTS = {"postgres": "postgresql", "mariadb": "mysql"} | {name: name for name in _DRIVERS}
 # URLs are often shared with an application that names its own driver. Ours speaks the same protocol.
 _SAME_PROTOCOL = {
     "postgresql": ("psycopg", "psycopg2", "pg8000"),
     "mysql": ("pymysql", "aiomysql", "mysqldb", "mysqlconnector", "mariadbconnector"),
-    "sqlite": ("pysqlite",),
+    "sqlite": ("pysqlite", "aiosqlite"),
 }
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql"}
 _PORTS = {"postgresql": 5432, "mysql": 3306}
@@ -80,9 +80,9 @@ def read_address(text: str, ca: str | None, site: Site, place: Place) -> Address
     try:
         if dialect is None:
             raise _Refused(f"'{scheme}' is not a database that we can reach; {suggest(scheme, _DIALECTS)}")
-        if driver not in ("", DRIVERS[dialect], *_SAME_PROTOCOL[dialect]):
+        if driver not in ("", _DRIVERS[dialect], *_SAME_PROTOCOL[dialect]):
             raise _Refused(f"a URL cannot choose the driver; write {scheme}:// with no '+{driver}'")
-        if not find_spec(DRIVERS[dialect]):
+        if not find_spec(_DRIVERS[dialect]):
             raise _Refused(f"the driver is not installed; run pip install 'agent-reach[{_EXTRAS[dialect]}]'")
         address = _file(url, site) if dialect == "sqlite" else _server(url, dialect, site, bool(ca))
     except (_Refused, HostNotGranted) as refused:

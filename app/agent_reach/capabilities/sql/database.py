@@ -1,12 +1,13 @@
 """A pool, and one transaction on it whose failure says whether anything may have been done."""
 
 import asyncio
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from agent_reach.capabilities.aside import aside_if_large
 from agent_reach.capabilities.exact import exact
-from agent_reach.capabilities.sql.address import DRIVERS, Address
+from agent_reach.capabilities.sql.address import Address
 from agent_reach.capabilities.sql.driver import Driver, Query, Rows
 from agent_reach.errors import BusinessError, ReachError, Timeout, TransientError
 from agent_reach.outbound.client import ReplyTooLarge
@@ -16,60 +17,72 @@ _GRACE = 1.0
 _CELL_BYTES = 8
 
 
-class Database:
-    def __init__(self, address: Address, pool: int, connect_timeout: float, max_bytes: int) -> None:
-        from sqlalchemy.ext.asyncio import create_async_engine
-        from sqlalchemy.pool import AsyncAdaptedQueuePool
+class _Stale(Exception):
+    """An idle connection turned out to be dead before the statement was sent."""
 
+
+class Database:
+    """The pool is our own, since SQLAlchemy's spends round trips and greenlets on each call."""
+
+    def __init__(self, address: Address, pool: int, connect_timeout: float, max_bytes: int) -> None:
         if not address.database:
             raise BusinessError("The database's URL is not set.")
         self._address, self._connect_timeout = address, connect_timeout
         self._driver: Driver = import_module(f"{__package__}.{address.dialect}").DRIVER(address, max_bytes)
-        self._engine = create_async_engine(
-            f"{address.dialect}+{DRIVERS[address.dialect]}://",
-            connect_args={"async_creator_fn": self._connect, **self._driver.connect_args},
-            poolclass=AsyncAdaptedQueuePool,
-            pool_size=pool,
-            max_overflow=0,
-            pool_pre_ping=True,
-            pool_reset_on_return=None,
-        )
+        self._slots = asyncio.Semaphore(pool)
+        self._idle: list[Any] = []
+        self._closed = False
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        self._closed = True
+        while self._idle:
+            await self._driver.close(self._idle.pop())
 
     async def run(self, query: Query, values: dict[str, Any]) -> dict[str, Any]:
+        bound = [values[name] for name in query.statement.names]
         try:
             async with asyncio.timeout(self._connect_timeout + query.timeout):
-                pooled = await self._engine.connect()
-        except Exception as error:
-            raise self._failure(getattr(error, "orig", None) or error, "Cannot connect to the database") from None
-        connection = (await pooled.get_raw_connection()).driver_connection
+                await self._slots.acquire()
+        except TimeoutError:
+            raise Timeout("No connection to the database came free in time.", sent=False) from None
+        try:
+            while self._idle:
+                with suppress(_Stale):
+                    return await self._transact(self._idle.pop(), query, bound, reused=True)
+            try:
+                connection = await self._connect()
+            except Exception as error:
+                raise self._failure(error, "Cannot connect to the database") from None
+            return await self._transact(connection, query, bound, reused=False)
+        finally:
+            self._slots.release()
+
+    async def _transact(self, connection: Any, query: Query, values: list[Any], *, reused: bool) -> dict[str, Any]:
         transaction = _Transaction(self._driver, connection, query)
         try:
-            return await transaction.run([values[name] for name in query.statement.names])
+            return await transaction.run(values)
         except Exception as error:
             failure = self._failure(error, "The connection to the database broke")
             if await transaction.undo(reported=self._driver.refusal(error) is not None):
                 raise TransientError(f"{failure} The change may have been made.", sent=True) from None
+            if reused and not (transaction.executing or transaction.ended or isinstance(error, TimeoutError)):
+                raise _Stale from None
             if isinstance(failure, ReplyTooLarge) and not query.read_only:
                 raise BusinessError(f"{failure} Nothing was changed.") from None
             raise failure from None
         finally:
-            if not transaction.ended:
-                await self._driver.abandon(connection)
-                await pooled.invalidate()
-            await asyncio.shield(pooled.close())
+            if transaction.ended and not self._closed:
+                self._idle.append(connection)
+            else:
+                self._driver.abandon(connection)
 
-    async def _connect(self, *_: Any, **__: Any) -> Any:
+    async def _connect(self) -> Any:
         async with asyncio.timeout(self._connect_timeout):
             tls = self._address.tls() if self._address.host else None
             try:
                 return await self._driver.connect(tls)
             except Exception as error:
-                if refusal := self._driver.refusal(error):
-                    raise refusal from None
-                if not tls or self._address.sslmode != "prefer":
+                if self._driver.refusal(error) or not tls or self._address.sslmode != "prefer":
                     raise
             return await self._driver.connect(None)
 
@@ -84,7 +97,7 @@ class Database:
 class _Transaction:
     def __init__(self, driver: Driver, connection: Any, query: Query) -> None:
         self._driver, self._connection, self._query = driver, connection, query
-        self._executing = self._committing = False
+        self.executing = self._committing = False
         self.ended = False
         """The connection is idle, and fit to be used again."""
 
@@ -92,7 +105,7 @@ class _Transaction:
         driver, query = self._driver, self._query
         async with asyncio.timeout(query.timeout + _GRACE):
             prepared = await driver.begin(self._connection, query)
-        self._executing = True
+        self.executing = True
         async with asyncio.timeout(query.timeout + _GRACE):
             found = await driver.execute(self._connection, prepared, query, values)
         result = await aside_if_large(len(found.rows) * len(found.columns) * _CELL_BYTES, _result, found, query)
@@ -110,7 +123,7 @@ class _Transaction:
                 self.ended = True
         except Exception:
             self.ended = False
-        if self._query.read_only or not self._executing:
+        if self._query.read_only or not self.executing:
             return False
         # A commit has provably failed only if the database said so and lived on.
         if self._committing and not (reported and self.ended):

@@ -5,7 +5,7 @@ import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 from agent_reach.capabilities.sql.address import Address
 from agent_reach.capabilities.sql.statement import Statement
@@ -31,9 +31,7 @@ class Rows:
 
 
 class Driver(ABC):
-    """`connection` is the driver library's own object, from SQLAlchemy's pool."""
-
-    connect_args: ClassVar[dict[str, Any]] = {}
+    """`connection` is the driver library's own object."""
 
     def __init__(self, address: Address, max_bytes: int) -> None:
         self.address, self.max_bytes = address, max_bytes
@@ -53,8 +51,12 @@ class Driver(ABC):
         """The error in our terms if the database itself reported it."""
 
     @abstractmethod
-    async def abandon(self, connection: Any) -> None:
-        """Stop whatever the connection is doing, without waiting."""
+    def abandon(self, connection: Any) -> None:
+        """Stop whatever the connection is doing and close it, without waiting."""
+
+    async def close(self, connection: Any) -> None:
+        """One that is idle."""
+        self.abandon(connection)
 
     async def commit(self, connection: Any) -> None:
         await connection.execute("commit")

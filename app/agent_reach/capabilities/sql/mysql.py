@@ -1,6 +1,7 @@
 """MySQL and MariaDB, through asyncmy. Statements are prepared on the server, so no value is ever spliced in."""
 
 import ssl
+from contextlib import suppress
 from typing import Any
 
 from asyncmy.connection import Connection
@@ -68,8 +69,13 @@ class Mysql(Driver):
     async def rollback(self, connection: Any) -> None:
         await connection.rollback()
 
-    async def abandon(self, connection: Any) -> None:
+    def abandon(self, connection: Any) -> None:
         connection.close()
+
+    async def close(self, connection: Any) -> None:
+        with suppress(MySQLError, OSError):  # without a goodbye, the server logs a warning
+            await connection.ensure_closed()
+        self.abandon(connection)
 
     async def left_changes(self, connection: Any, query: Query, *, rolled_back: bool) -> bool:
         # Procedures and schema changes commit by themselves, and MyISAM tables cannot be rolled back.

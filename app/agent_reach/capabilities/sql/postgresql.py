@@ -1,11 +1,12 @@
 """Postgres, through asyncpg. Nothing outlasts a transaction, so PgBouncer's transaction mode works."""
 
+import json
 import ssl
 from base64 import b64decode
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from typing import Any, ClassVar
+from typing import Any
 
 import asyncpg  # type: ignore[import-untyped]
 
@@ -19,8 +20,6 @@ _PASSING = ("08", "40", "53", "55P03", "57P")
 
 
 class Postgres(Driver):
-    connect_args: ClassVar[dict[str, Any]] = {"prepared_statement_cache_size": 0, "prepared_statement_name_func": str}
-
     async def connect(self, tls: ssl.SSLContext | None) -> Any:
         address = self.address
         connection = await asyncpg.connect(
@@ -36,6 +35,14 @@ class Postgres(Driver):
         # In binary, a month becomes 30 days and the real 1.1 becomes 1.100000023841858.
         for name, decoder in (("interval", str), ("float4", float)):
             await connection.set_type_codec(name, schema="pg_catalog", encoder=as_text, decoder=decoder, format="text")
+        for name, version in (("json", b""), ("jsonb", b"\x01")):
+            await connection.set_type_codec(
+                name,
+                schema="pg_catalog",
+                encoder=lambda text, version=version: version + text.encode(),
+                decoder=lambda data, version=version: json.loads(data[len(version) :]),
+                format="binary",
+            )
         return connection
 
     async def begin(self, connection: Any, query: Query) -> Any:
@@ -68,7 +75,7 @@ class Postgres(Driver):
         # Its `detail` is left out, because it quotes rows that the statement never selected.
         return refused(code, f"{error.message}.", timed_out=code == "57014", passing=code.startswith(_PASSING))
 
-    async def abandon(self, connection: Any) -> None:
+    def abandon(self, connection: Any) -> None:
         connection.terminate()
 
 

@@ -1,54 +1,82 @@
-"""SQLite, through aiosqlite, for the operator's own files."""
+"""SQLite, for the operator's own files."""
 
+import asyncio
+import re
 import sqlite3
 import ssl
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import Any
-
-import aiosqlite
+from typing import Any, TypeVar
 
 from agent_reach.capabilities.sql.driver import Driver, Query, Rows, refused, scalar
 from agent_reach.errors import BackendError
 from agent_reach.outbound.client import ReplyTooLarge
 
+T = TypeVar("T")
+
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED")
-_BATCH = 16
+
+
+class _Connection:
+    """With a thread of its own, which is handed whole steps: a hand-over costs more than most statements."""
+
+    file: sqlite3.Connection
+
+    def __init__(self) -> None:
+        self.thread = ThreadPoolExecutor(1, "sqlite")
+
+    def do(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self.thread.submit(work, *arguments))
 
 
 class Sqlite(Driver):
-    async def connect(self, tls: ssl.SSLContext | None) -> Any:
-        def open_file() -> sqlite3.Connection:
-            # mode=rw, so that a wrong path is an error and not a new, empty database.
-            opened = sqlite3.connect(f"{Path(self.address.database).as_uri()}?mode=rw", uri=True, isolation_level=None)
-            opened.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(self.max_bytes, 2**31 - 1))
-            opened.execute("pragma foreign_keys = on")
-            return opened
+    async def connect(self, tls: ssl.SSLContext | None) -> _Connection:
+        connection = _Connection()
+        connection.file = await connection.do(self._open)
+        return connection
 
-        return await aiosqlite.Connection(open_file, _BATCH)
+    def _open(self) -> sqlite3.Connection:
+        # mode=rw, so that a wrong path is an error and not a new, empty database.
+        file = sqlite3.connect(f"{Path(self.address.database).as_uri()}?mode=rw", uri=True, isolation_level=None)
+        file.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(self.max_bytes, 2**31 - 1))
+        file.create_function("regexp", 2, _regexp, deterministic=True)
+        file.execute("pragma foreign_keys = on")
+        return file
 
-    async def begin(self, connection: Any, query: Query) -> Any:
-        await connection.executescript(
+    async def begin(self, connection: _Connection, query: Query) -> None:
+        await connection.do(
+            connection.file.executescript,
             f"pragma busy_timeout = {round(query.timeout * 1000)}; pragma query_only = {int(query.read_only)};"
-            f"begin {'' if query.read_only else 'immediate'}"
+            f"begin {'' if query.read_only else 'immediate'}",
         )
 
-    async def execute(self, connection: Any, prepared: Any, query: Query, values: list[Any]) -> Rows:
-        deadline, before = time.monotonic() + query.timeout, connection.total_changes
-        await connection.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+    async def execute(self, connection: _Connection, prepared: None, query: Query, values: list[Any]) -> Rows:
+        return await connection.do(self._rows, connection.file, query, [scalar(value) for value in values])
+
+    def _rows(self, file: sqlite3.Connection, query: Query, values: list[Any]) -> Rows:
+        deadline, before = time.monotonic() + query.timeout, file.total_changes
+        file.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
         rows: list[Any] = []
         size = 0
-        async with connection.execute(query.statement.text, [scalar(value) for value in values]) as cursor:
-            while batch := await cursor.fetchmany(_BATCH):
-                rows += (kept := batch[: query.max_rows + 1 - len(rows)])
-                size += sum([len(cell) if isinstance(cell, (str, bytes)) else 8 for row in kept for cell in row])
-                if size > self.max_bytes:
-                    raise ReplyTooLarge(self.max_bytes)
-                if query.read_only and len(rows) > query.max_rows:
-                    break
-            # Python counts rows only for a statement that starts with its verb, and not for `with ... update`.
-            affected = cursor.rowcount if cursor.rowcount >= 0 else connection.total_changes - before
-            return Rows([column[0] for column in cursor.description or ()], rows, affected)
+        try:
+            with closing(file.execute(query.statement.text, values)) as cursor:
+                for row in cursor:
+                    if len(rows) <= query.max_rows:
+                        rows.append(row)
+                        for cell in row:
+                            size += len(cell) if isinstance(cell, (str, bytes)) else 8
+                        if size > self.max_bytes:
+                            raise ReplyTooLarge(self.max_bytes)
+                    elif query.read_only:
+                        break
+                # Python counts rows only for a statement that starts with its verb, and not for `with ... update`.
+                affected = cursor.rowcount if cursor.rowcount >= 0 else file.total_changes - before
+                return Rows([column[0] for column in cursor.description or ()], rows, affected)
+        finally:
+            file.set_progress_handler(None, 0)
 
     def refusal(self, error: Exception) -> BackendError | None:
         if not isinstance(error, sqlite3.Error):
@@ -58,16 +86,21 @@ class Sqlite(Driver):
             return ReplyTooLarge(self.max_bytes)
         return refused(code, f"{error}.", timed_out=code == "SQLITE_INTERRUPT", passing=code.startswith(_PASSING))
 
-    async def commit(self, connection: Any) -> None:
-        await connection.set_progress_handler(None, 0)
-        await connection.commit()
+    async def commit(self, connection: _Connection) -> None:
+        await connection.do(connection.file.commit)
 
-    async def rollback(self, connection: Any) -> None:
-        await connection.set_progress_handler(None, 0)
-        await connection.rollback()
+    async def rollback(self, connection: _Connection) -> None:
+        await connection.do(connection.file.rollback)
 
-    async def abandon(self, connection: Any) -> None:
-        await connection.interrupt()
+    def abandon(self, connection: _Connection) -> None:
+        connection.file.interrupt()
+        connection.thread.submit(connection.file.close)
+        connection.thread.shutdown(wait=False)
+
+
+def _regexp(pattern: str, text: str | None) -> bool | None:
+    """SQLite has the operator, and leaves its meaning to the application."""
+    return None if text is None else re.search(pattern, text) is not None
 
 
 DRIVER = Sqlite
