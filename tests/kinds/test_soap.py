@@ -260,3 +260,30 @@ def test_a_wsdl_that_expands_without_bound_is_refused(problems, content, said):
     files = {"a.wsdl": wsdl, "more.xsd": schema.format(""), "a.yaml": service("soap", {"wsdl": "a.wsdl"}, get=GET)}
     (problem,) = problems({f"capabilities/acme/{name}": text for name, text in files.items()})
     assert said in problem
+
+
+async def test_an_encoded_array_may_be_empty(shop, backend):
+    backend.answer(envelope(""))
+    await (await shop({"find": FIND}, wsdl="legacy.wsdl")).result("shop__find", {"ids": [], "like": []})
+    assert sent(backend, "//ids/@*[local-name() = 'arrayType']") == ["xsd:int[0]"] and not sent(backend, "//ids/*")
+
+
+async def test_only_the_branch_that_is_taken_needs_its_members(platform, backend):
+    branch = b"""<xs:sequence>
+        <xs:element name="street" type="xs:string"/><xs:element name="city" type="xs:string"/>
+      </xs:sequence>
+      <xs:element name="locker" type="xs:string" nillable="true"/>"""
+    types = WSDLS["capabilities/acme/types.xsd"].replace(b'<xs:element name="address" type="xs:string"/>', branch)
+    file = service("soap", {"wsdl": "shop.wsdl", "url": backend.url}, place=PLACE)
+    server = await platform(WSDLS | {"capabilities/acme/types.xsd": types, "capabilities/acme/shop.yaml": file})
+    backend.answer(envelope(""))
+    for given, names in [
+        ({}, []),
+        ({"store": 1, "locker": None}, ["store"]),
+        ({"locker": None}, ["locker"]),
+        ({"city": "Oslo", "street": "Storgata"}, ["street", "city"]),
+    ]:
+        await server.result("shop__place", {"order": {"status": "open"} | given})
+        assert [etree.QName(node).localname for node in sent(backend, "//shop:order/*")] == ["status", *names]
+    half = await error_of(server, "shop__place", {"order": {"status": "open", "city": "Oslo"}})
+    assert "street is required" in half["message"]

@@ -8,7 +8,6 @@ from uuid import NAMESPACE_OID, uuid5
 
 from lxml import etree
 from zeep import ns
-from zeep.exceptions import Error
 from zeep.wsse.username import UsernameToken
 from zeep.wsse.utils import WSU
 
@@ -18,7 +17,7 @@ from agent_reach.capabilities.http.replies import check_status, explain
 from agent_reach.capabilities.kind import Adapter, Build, Invocation
 from agent_reach.capabilities.soap import SoapConnection, SoapRequest, WsseSpec
 from agent_reach.capabilities.soap.reading import Reply
-from agent_reach.capabilities.soap.writing import check_template, conform
+from agent_reach.capabilities.soap.writing import check_template, write
 from agent_reach.capabilities.soap.wsdl import ENCODING, Operation
 from agent_reach.config.document import Place
 from agent_reach.config.expressions import Evaluate
@@ -26,7 +25,7 @@ from agent_reach.config.operations import ABSENT
 from agent_reach.config.problems import suggest
 from agent_reach.config.secrets import MASK
 from agent_reach.config.templates import compile_value
-from agent_reach.errors import BackendError, BusinessError, InvalidArguments
+from agent_reach.errors import BackendError, BusinessError
 from agent_reach.outbound.messages import Request, Response
 
 
@@ -102,7 +101,7 @@ class SoapAdapter(Adapter[Envelope]):
                 etree.SubElement(header, f"{{{ns.WSA}}}{name}").text = text
         for element, evaluate in self._headers.values():
             if (value := _filled(evaluate(call.values))) is not None:
-                self._render(header, element, value)
+                write(header, element, value, self._schema)
         if not len(header):
             tree.remove(header)
         # For a message of several parts, zeep's element is the Body itself.
@@ -110,15 +109,9 @@ class SoapAdapter(Adapter[Envelope]):
         parent = tree if whole else etree.SubElement(tree, f"{soap}Body")
         for element, evaluate in self._body:
             value = evaluate(call.values)
-            self._render(parent, element, {} if value is ABSENT else value)
+            write(parent, element, {} if value is ABSENT else value, self._schema)
         request = Request("POST", self._url, dict(self._http_headers), _serialise(tree))
         return Envelope(self._channel.prepare(request, call), tree)
-
-    def _render(self, parent: Any, element: Any, value: Any) -> None:
-        try:
-            element.render(parent, conform(value, element.type, self._schema, element.name))
-        except (Error, ValueError, TypeError) as error:
-            raise InvalidArguments(f"This cannot be sent as {element.name}: {error}.") from None
 
     def describe(self, prepared: Envelope) -> dict[str, Any]:
         return self._channel.describe(self._secured(prepared, masked=True))

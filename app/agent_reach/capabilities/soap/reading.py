@@ -10,22 +10,19 @@ from email.message import Message
 from typing import Any
 from urllib.parse import unquote
 
-from zeep import xsd
 from zeep.exceptions import Error
-from zeep.xsd.types.collection import ListType
 
 from agent_reach.capabilities.exact import exact
 from agent_reach.capabilities.http.replies import media_type
 from agent_reach.capabilities.http.xml import local_name, parse_xml
 from agent_reach.capabilities.soap.growth import XS
-from agent_reach.capabilities.soap.shapes import BOOLEANS, TYPE_KEY, Layout, item_type, layout
+from agent_reach.capabilities.soap.shapes import BOOLEANS, NIL, TYPE, TYPE_KEY, Layout, Sort, item_type, layout
 from agent_reach.errors import BackendError
 from agent_reach.outbound.messages import Response
 
-_XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
-_NIL, _TYPE, _SCHEMA = f"{_XSI}nil", f"{_XSI}type", f"{XS}schema"
-_UNDESCRIBED = Layout(None, False, [], {})
-_NOT_TEXT = (xsd.Boolean, xsd.Decimal, xsd.Float, xsd.Double)
+_SCHEMA = f"{XS}schema"
+_UNDESCRIBED = Layout("text", [], {}, [], needs_wildcard=False)
+_UNKNOWN = (None, False)
 _INCLUDE = "{http://www.w3.org/2004/08/xop/include}Include"
 _MAX_DEPTH = 100
 _MAX_GROWTH = 20
@@ -57,23 +54,26 @@ class Reply:
     def read(self, node: Any, kind: Any, depth: int = 0) -> Any:
         if self._by_id:
             node = self._by_id.get(node.get("href"), node)
-        text, given = node.text or "", dict(node.items())
-        self._spend(4 + len(text) + (sum(map(len, given.values())) if given else 0), depth)
-        if given.get(_NIL) in ("true", "1"):
-            return None
-        if (include := node.find(_INCLUDE) if self._attachments else None) is not None:
+        text, actual = node.text or "", kind
+        self._spend(4 + len(text), depth)
+        if given := node.items():
+            self._spend(sum(len(value) for _, value in given), depth)
+            if node.get(NIL) in ("true", "1"):
+                return None
+            actual = kind if item_type(kind) else self._declared(node) or kind
+        if self._attachments and (include := node.find(_INCLUDE)) is not None:
             return self._attachment(include.get("href", ""))
-        actual = (self._declared(node) or kind) if _TYPE in given and not item_type(kind) else kind
         known = _UNDESCRIBED if actual is None else layout(actual)
-        if known.items:
-            return [self.read(child, known.items, depth + 1) for child in node]
-        if known.is_object:
+        if known.sort == "object":
             data = self._object(node, known, depth)
             same = actual is kind or kind is None or actual.qname == kind.qname
             return data if same else {TYPE_KEY: actual.name} | data
-        content = self._object(node, known, depth) if len(node) else _simple(text, actual)
+        if known.sort == "array":
+            items = item_type(actual)
+            return [self.read(child, items, depth + 1) for child in node]
+        content = self._object(node, known, depth) if len(node) else _simple(text, actual, known.sort)
         undescribed = actual is None and self._by_id.get(f"#{node.get('id')}") is not node
-        if not (undescribed and (attributes := {name: it for name, it in given.items() if "{" not in name})):
+        if not (undescribed and (attributes := {name: it for name, it in given if "{" not in name})):
             return content
         return attributes | (content if len(node) else {"_value_1": content} if content else {})
 
@@ -81,22 +81,27 @@ class Reply:
         data: dict[str, Any] = {}
         for field in known.own:
             text = (node.text or "") if field.is_text else node.get(field.particle.qname.text)
-            data[field.key] = None if text is None else _simple(text, field.type)
+            data[field.key] = None if text is None else _simple(text, field.type, layout(field.type).sort)
         elements = known.children
-        children: dict[str, list[Any]] = {name: [] for name in elements}
+        for name, (_, repeats) in elements.items():
+            data[name] = [] if repeats else None
+        seen: dict[str, list[Any]] = {}
         for child in node:
             if (tag := child.tag) == _SCHEMA:
                 continue  # a DataSet's description of itself, which is often longer than its rows
-            name = local_name(tag)
-            children.setdefault(name, []).append(self.read(child, elements.get(name, (None,))[0], depth + 1))
-        for name, found in children.items():
-            repeats = len(found) > 1 or (name in elements and elements[name][1])
-            data[name] = found if repeats else found[0] if found else None
+            kind, repeats = elements.get(name := local_name(tag), _UNKNOWN)
+            value = self.read(child, kind, depth + 1)
+            if name in seen:
+                data[name] = seen[name]
+                data[name].append(value)
+            else:
+                seen[name] = [value]
+                data[name] = seen[name] if repeats else value
         self._spend(len(data), depth)
         return data
 
     def _declared(self, node: Any) -> Any:
-        if not (declared := node.get(_TYPE)):
+        if not (declared := node.get(TYPE)):
             return None
         prefix, _, name = declared.rpartition(":")
         try:
@@ -126,17 +131,17 @@ class Reply:
         return Response(response.status, parts[0].get, contents[0]) if parts else response
 
 
-def _simple(text: str, kind: Any) -> Any:
+def _simple(text: str, kind: Any, sort: Sort) -> Any:
     """Dates, durations and base64 stay as the server wrote them."""
-    if isinstance(kind, ListType):
-        return [_simple(item, kind.item_type) for item in text.split()]
-    if not isinstance(kind, _NOT_TEXT):
+    if sort == "list":
+        return [_simple(item, kind.item_type, layout(kind.item_type).sort) for item in text.split()]
+    if sort not in ("boolean", "integer", "decimal", "float"):
         return text
     if not text.strip():
         return None
-    if isinstance(kind, xsd.Boolean):
+    if sort == "boolean":
         return BOOLEANS.get(text.strip().lower(), text)
     try:
-        return exact(kind.pythonvalue(text))
+        return int(text) if sort == "integer" else exact(kind.pythonvalue(text))
     except (ValueError, ArithmeticError):
         return text

@@ -3,15 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from zeep import xsd
 from zeep.xsd.elements.builtins import Schema
 from zeep.xsd.types.builtins import default_types
+from zeep.xsd.types.collection import ListType
 
+_XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
+NIL, TYPE = f"{_XSI}nil", f"{_XSI}type"
 TYPE_KEY = "_type"
 """Names a subtype, as xsi:type does."""
 BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+
+Sort = Literal["object", "array", "list", "boolean", "integer", "decimal", "float", "duration", "any", "text"]
+_SORTS: list[tuple[Any, Sort]] = [
+    (ListType, "list"),
+    (xsd.Boolean, "boolean"),
+    (xsd.Integer, "integer"),
+    (xsd.Decimal, "decimal"),
+    ((xsd.Float, xsd.Double), "float"),
+    (xsd.Duration, "duration"),
+]
 
 
 @dataclass(frozen=True)
@@ -19,12 +32,21 @@ class Field:
     key: str
     particle: Any
     """An element, an attribute, or a group that repeats."""
-    required: bool
+    needed: bool
+    """It must be there, or within a choice, must be there if its branch is."""
     repeats: bool = False
     choices: tuple[tuple[int, int], ...] = ()
     """Each choice that it is within, with its branch of that choice."""
     is_text: bool = False
     """The element's own text, beside its attributes."""
+
+    @cached_property
+    def required(self) -> bool:
+        return self.needed and not self.choices
+
+    @cached_property
+    def is_attribute(self) -> bool:
+        return isinstance(self.particle, xsd.Attribute)
 
     @cached_property
     def is_group(self) -> bool:
@@ -43,13 +65,14 @@ class Field:
 class Layout:
     """What is asked of a type at every node. zeep would work it out afresh each time."""
 
-    items: Any
-    """The type of an array's items."""
-    is_object: bool
+    sort: Sort
     own: list[Field]
     """The element's text and attributes."""
     children: dict[str, tuple[Any, bool]]
     """By name, each one's type and whether it repeats."""
+    alternatives: list[Field]
+    """The fields that are within a choice."""
+    needs_wildcard: bool
 
 
 def is_object(kind: Any) -> bool:
@@ -73,14 +96,27 @@ def fields(kind: Any) -> dict[str, Field]:
 def layout(kind: Any) -> Layout:
     known: Layout | None = kind.__dict__.get("_reach_layout")
     if known is None:
-        known = Layout(item_type(kind), is_object(kind), [], {})
-        for field in fields(kind).values() if known.is_object else ():
-            if field.is_text or isinstance(field.particle, xsd.Attribute):
+        sort = _sort(kind)
+        members = fields(kind).values() if sort == "object" else ()
+        alternatives = [field for field in members if field.choices]
+        known = Layout(sort, [], {}, alternatives, sort == "object" and not alternatives and needs_wildcard(kind))
+        for field in members:
+            if field.is_text or field.is_attribute:
                 known.own.append(field)
             else:
                 known.children.update(_children(field, field.repeats))
         kind._reach_layout = known
     return known
+
+
+def _sort(kind: Any) -> Sort:
+    if item_type(kind):
+        return "array"
+    if is_object(kind):
+        return "object"
+    if type(kind) is xsd.AnyType:
+        return "any"
+    return next((sort for classes, sort in _SORTS if isinstance(kind, classes)), "text")
 
 
 def _children(field: Field, repeats: bool) -> Iterator[tuple[str, tuple[Any, bool]]]:
@@ -116,7 +152,7 @@ def _fields(kind: Any) -> Iterator[Field]:
         return
     for key, particle in kind.elements_nested:
         if isinstance(particle, xsd.Element):
-            yield Field(key, particle, required=False, is_text=True)
+            yield Field(key, particle, needed=False, is_text=True)
         else:
             yield from _particle(key, particle, True, ())
     for key, attribute in kind.attributes:
@@ -140,6 +176,6 @@ def _members(group: Any, required: bool, choices: tuple[tuple[int, int], ...]) -
         return
     for branch, (key, particle) in enumerate(group.elements_nested):
         if isinstance(group, xsd.Choice):
-            yield from _particle(key, particle, False, (*choices, (id(group), branch)))
+            yield from _particle(key, particle, True, (*choices, (id(group), branch)))
         else:
             yield from _particle(key, particle, required, choices)

@@ -1,20 +1,22 @@
-"""Data checked against a type before zeep renders it.
+"""Data written as XML, by zeep's model of the WSDL.
 
-zeep alone sends the text "no" as the boolean true, and drops all but one branch of a choice without a word.
+zeep's own walk sends the text "no" as the boolean true, and drops all but one branch of a choice without a word.
 """
 
 import re
 from decimal import Decimal
 from typing import Any
 
-from lxml import etree
+from lxml.etree import SubElement
 from zeep import xsd
-from zeep.xsd.types.collection import ListType
 
 from agent_reach.capabilities.soap.shapes import (
     BOOLEANS,
+    NIL,
+    TYPE,
     TYPE_KEY,
     Field,
+    Sort,
     fields,
     is_object,
     item_type,
@@ -29,13 +31,6 @@ from agent_reach.errors import InvalidArguments
 _NAMED_TYPES: dict[type, Any] = {bool: xsd.Boolean, int: xsd.Long, float: xsd.Double}
 _INTEGER = re.compile(r"([-+]?[0-9]+)(\.0*)?")
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-_PARTIAL_DATES = (xsd.gYear, xsd.gYearMonth, xsd.gMonth, xsd.gMonthDay, xsd.gDay)
-
-
-class _Typed(dict[str, Any]):
-    """zeep writes xsi:type for a value that carries a type of its own."""
-
-    _xsd_type: Any
 
 
 def check_template(template: Any, kind: Any, schema: Any, place: Place) -> None:
@@ -62,89 +57,131 @@ def check_template(template: Any, kind: Any, schema: Any, place: Place) -> None:
             place.problem(f"the WSDL requires '{key}' here; add it")
 
 
-def conform(value: Any, kind: Any, schema: Any, path: str) -> Any:
-    """`value` as zeep takes it for `kind`. Raises InvalidArguments."""
-    known = layout(kind)
-    if items := known.items:
-        listed = [conform(item, items, schema, path) for item in _listed(value)]
-        qname = items.qname or items._default_qname
-        prefix = next(prefix for prefix, namespace in schema.prefix_map.items() if namespace == qname.namespace)
-        return {kind.elements[0][0]: listed, "arrayType": f"{prefix}:{qname.localname}[{len(listed)}]"}
-    if known.is_object:
-        return _object(value, kind, schema, path)
-    if isinstance(kind, ListType):
-        return [_simple(item, kind.item_type, path) for item in _listed(value)]
-    return _simple(value, kind, path)
+def write(parent: Any, element: Any, value: Any, schema: Any) -> None:
+    """Add `element` to `parent`. Raises InvalidArguments."""
+    try:
+        _fill(SubElement(parent, element.qname), value, element.type, schema, element.name)
+    except ValueError as error:
+        raise InvalidArguments(f"This cannot be sent as {element.name}: {error}.") from None
+
+
+def _fill(node: Any, value: Any, kind: Any, schema: Any, path: str) -> None:
+    sort = layout(kind).sort
+    if sort == "object":
+        _object(node, value, kind, schema, path)
+    elif sort == "array":
+        _array(node, _listed(value), kind, schema, path)
+    else:
+        node.text = _text(value, kind, sort, path)
+        if sort == "any":  # Axis and .NET cannot read such a value unless xsi:type names its type
+            named = next((it for plain, it in _NAMED_TYPES.items() if isinstance(value, plain)), xsd.String)
+            node.set(TYPE, named._default_qname)
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _object(value: Any, kind: Any, schema: Any, path: str) -> Any:
+def _array(node: Any, values: list[Any], kind: Any, schema: Any, path: str) -> None:
+    items, declared = item_type(kind), kind.elements[0][1]
+    qname = items.qname or items._default_qname
+    prefix = next(prefix for prefix, namespace in schema.prefix_map.items() if namespace == qname.namespace)
+    node.set(kind._array_type.qname, f"{prefix}:{qname.localname}[{len(values)}]")
+    for value in values:
+        if isinstance(declared, xsd.Element):
+            item = SubElement(node, declared.qname)
+        elif isinstance(items, xsd.ComplexType):
+            item = SubElement(node, qname.localname)
+        else:
+            item = SubElement(node, "item")
+            item.set(TYPE, qname)
+        _fill(item, value, items, schema, path)
+
+
+def _object(node: Any, value: Any, kind: Any, schema: Any, path: str) -> None:
     if not isinstance(value, dict):
         text = next((field.key for field in fields(kind).values() if field.is_text), None)
         if text is None:
             raise InvalidArguments(f"{path} must be an object with {', '.join(fields(kind)) or 'no keys'}.")
         value = {text: value}
-    result = _Typed()
-    if (chosen := value.get(TYPE_KEY)) not in (None, getattr(kind, "name", None)):
-        known = subtypes(kind, schema)
-        if str(chosen) not in known:
-            raise InvalidArguments(f"{path} has no subtype '{chosen}'; {suggest(str(chosen), known)}")
-        kind = result._xsd_type = known[chosen]
-    known = fields(kind)
+    if TYPE_KEY in value and (chosen := value[TYPE_KEY]) not in (None, getattr(kind, "name", None)):
+        others = subtypes(kind, schema)
+        if (kind := others.get(str(chosen))) is None:
+            raise InvalidArguments(f"{path} has no subtype '{chosen}'; {suggest(str(chosen), others)}")
+        node.set(TYPE, kind.qname)
+    known, shape = fields(kind), layout(kind)
     for key in value:
         if key not in known and key != TYPE_KEY:
             raise InvalidArguments(f"{path} has no '{key}'; {suggest(key, known)}")
-    taken: dict[int, tuple[int, str]] = {}
+    if shape.needs_wildcard:
+        raise InvalidArguments(f"{path} must hold XML that the WSDL does not describe, which cannot be sent.")
+    taken = _branches(value, shape.alternatives, path) if shape.alternatives else {}
     for key, field in known.items():
-        if value.get(key) is None:
-            if field.required and not field.nillable:
+        if (given := value.get(key)) is not None:
+            _field(node, given, field, schema, f"{path}.{key}")
+        elif not field.choices or all(taken.get(choice) == branch for choice, branch in field.choices):
+            if field.nillable and (field.needed or key in value):
+                SubElement(node, field.particle.qname, {NIL: "true"})
+            elif field.needed:
                 raise InvalidArguments(f"{path}.{key} is required.")
-            result[key] = xsd.Nil if key in value and field.nillable else _absent(field)
-            continue
-        for choice, branch in field.choices:
-            if (first := taken.setdefault(choice, (branch, key)))[0] != branch:
-                raise InvalidArguments(f"{path} takes either '{first[1]}' or '{key}', not both.")
-        result[key] = _field(value[key], field, schema, f"{path}.{key}")
-    return result
 
 
-def _absent(field: Field) -> Any:
-    """Given None, zeep demands the members of an optional sequence, and writes "None" for a number's text."""
-    if field.choices or field.required or isinstance(field.particle, xsd.Attribute):
-        return [] if field.is_group else None
-    return xsd.SkipValue
+def _branches(value: dict[str, Any], alternatives: list[Field], path: str) -> dict[int, int]:
+    """The branch that `value` takes in each choice. A null takes one only where nothing else has."""
+    taken: dict[int, int] = {}
+    by: dict[int, str] = {}
+    for field in alternatives:
+        for choice, branch in field.choices if value.get(field.key) is not None else ():
+            first = by.setdefault(choice, field.key)
+            if taken.setdefault(choice, branch) != branch:
+                raise InvalidArguments(f"{path} takes either '{first}' or '{field.key}', not both.")
+    for field in alternatives:
+        if field.nillable and field.key in value:
+            taken = dict(field.choices) | taken
+    return taken
 
 
-def _field(value: Any, field: Field, schema: Any, path: str) -> Any:
-    if not field.repeats:
-        return conform(value, field.type, schema, path)
-    items, most = _listed(value), field.particle.max_occurs
-    if isinstance(most, int) and len(items) > most:
-        raise InvalidArguments(f"{path} takes at most {most} items.")
-    return [xsd.Nil if item is None and field.nillable else conform(item, field.type, schema, path) for item in items]
+def _field(node: Any, value: Any, field: Field, schema: Any, path: str) -> None:
+    particle, kind = field.particle, field.type
+    if field.is_attribute:
+        node.set(particle.qname, _text(value, kind, layout(kind).sort, path))
+        return
+    items = _listed(value) if field.repeats else (value,)
+    if field.repeats and isinstance(particle.max_occurs, int) and len(items) > particle.max_occurs:
+        raise InvalidArguments(f"{path} takes at most {particle.max_occurs} items.")
+    if field.is_group or field.is_text:
+        for item in items:
+            _fill(node, item, kind, schema, path)
+        return
+    if len(items) < particle.min_occurs:
+        raise InvalidArguments(f"{path} takes at least {particle.min_occurs} items.")
+    for item in items:
+        if item is None and field.nillable:
+            SubElement(node, particle.qname, {NIL: "true"})
+        else:
+            _fill(SubElement(node, particle.qname), item, kind, schema, path)
 
 
-def _simple(value: Any, kind: Any, path: str) -> Any:
+def _text(value: Any, kind: Any, sort: Sort, path: str) -> str:
+    if sort == "list":
+        inner = layout(kind.item_type).sort
+        return " ".join(_text(item, kind.item_type, inner, path) for item in _listed(value))
     if value is None or isinstance(value, (dict, list)):
         raise InvalidArguments(f"{path} must be a single value.")
     text = as_text(value)
-    if type(kind) is xsd.AnyType:  # Axis and .NET cannot read such a value unless xsi:type names its type
-        named = next((sort for plain, sort in _NAMED_TYPES.items() if isinstance(value, plain)), xsd.String)()
-        return xsd.AnyObject(named, _simple(value, named, path))  # type: ignore[no-untyped-call]
-    if isinstance(kind, xsd.Boolean):
-        if text not in BOOLEANS:
-            raise InvalidArguments(f"{path} must be true or false.")
-        return BOOLEANS[text]
-    if isinstance(kind, xsd.Integer):
-        if not (whole := _INTEGER.fullmatch(text)):
-            raise InvalidArguments(f"{path} must be a whole number.")
-        return whole[1]
-    if isinstance(kind, xsd.Decimal):
-        if not _NUMBER.fullmatch(text):
-            raise InvalidArguments(f"{path} must be a number.")
-        return format(Decimal(text), "f")  # xsd:decimal has no exponents
-    # zeep wants a tuple for these, and passes CDATA through as it is.
-    return etree.CDATA(text) if isinstance(kind, _PARTIAL_DATES) else text
+    match sort:
+        case "boolean":
+            if text not in BOOLEANS:
+                raise InvalidArguments(f"{path} must be true or false.")
+            return as_text(BOOLEANS[text])
+        case "integer":
+            if not (whole := _INTEGER.fullmatch(text)):
+                raise InvalidArguments(f"{path} must be a whole number.")
+            return whole[1]
+        case "decimal":
+            if not _NUMBER.fullmatch(text):
+                raise InvalidArguments(f"{path} must be a number.")
+            return format(Decimal(text), "f")  # xsd:decimal has no exponents
+        case "float" | "duration":
+            return str(kind.xmlvalue(text))
+    return text
