@@ -9,9 +9,9 @@ from agent_reach.calls.admission import Denied, admit
 from agent_reach.calls.call import Call, Origin
 from agent_reach.calls.needs import Need, needs_of, possible_needs
 from agent_reach.calls.undo import NotUndoable, undo_row
+from agent_reach.calls.walk import Walk
 from agent_reach.catalog.capability import Capability, Step
 from agent_reach.catalog.snapshot import Snapshot
-from agent_reach.config.operations import ABSENT
 from agent_reach.errors import OutcomeUnknown, ReachError, Unavailable
 from agent_reach.jsonio import dumps_text
 
@@ -72,15 +72,14 @@ def plan(call: Call) -> list[Need]:
 
 async def run(calls: "Calls", call: Call) -> Any:
     origin = replace(call.origin, parent_id=call.id, undoes=None)
-    results: dict[str, Any] = {}
     written: list[str] = []
-    values, last = {**call.invocation.values, "steps": results}, None
+    walk = Walk(call.capability, call.invocation.values)
     for step in call.capability.steps:
         try:
-            if step.when and not step.when(values):
+            if not walk.takes(step):
                 continue
-            arguments = step.arguments(values)
-            await call.visit.redact(call.private_in(arguments) + call.derived(steps=results))
+            arguments = step.arguments(walk.values)
+            await call.visit.redact(call.private_in(arguments) + call.derived(steps=walk.values["steps"]))
             outcome = await calls.invoke(call.visit, step.spec.call, arguments, origin=origin)
         except OutcomeUnknown as error:
             message = f"{call.capability.name} stopped, and its earlier steps stand. {error.message}"
@@ -88,16 +87,15 @@ async def run(calls: "Calls", call: Call) -> Any:
         except ReachError as error:
             await _take_back(calls, call, step, written, error)
             raise
-        last = outcome.result
-        results |= {step.spec.id: last} if step.spec.id else {}
+        walk.gave(step, outcome.result)
         written += [outcome.call_id] if _target(call, step.spec.call).level != "read" else []
     try:
-        result = call.capability.steps_result(values) if call.capability.steps_result else last
-        await call.visit.redact(call.derived(steps=results))
+        result = walk.result()
+        await call.visit.redact(call.derived(steps=walk.values["steps"]))
     except ReachError as error:
         await _take_back(calls, call, None, written, error)
         raise
-    return None if result is ABSENT else result
+    return result
 
 
 async def _take_back(calls: "Calls", call: Call, step: Step | None, written: list[str], cause: ReachError) -> None:
