@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 
 import pytest
 
@@ -99,3 +100,15 @@ def desk(platform, files, model_server):
         return Desk(await platform(files(**agent) | (more or {}), database_url=database_url), model_server)
 
     return start
+
+
+@pytest.fixture
+def held():
+    """`held(answer)` is given only once `held.go` is set."""
+
+    def hold(answer):
+        return lambda _: hold.go.wait(30) and answer
+
+    hold.go = threading.Event()
+    yield hold
+    hold.go.set()

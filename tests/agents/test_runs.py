@@ -1,6 +1,4 @@
 import asyncio
-import json
-import threading
 import time
 
 import httpx
@@ -9,34 +7,13 @@ from sqlalchemy import func, select
 
 from agent_reach.store.runs import run_keys, run_steps, runs
 from agent_reach.store.transfer import copy_to_postgres
+from tests.agents.watching import events, until
 from tests.support.models import Turn, failure
 
 SMALL = ("shop__refund", {"order_id": "7", "amount": 30})
 IBAN = "DE02120300000000202051"
 LARGE = ("shop__refund", {"order_id": "7", "amount": 500, "iban": IBAN})
 KEY = {"idempotency-key": "k1"}
-
-
-def events(response):
-    return [json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: ")]
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not condition():
-            await asyncio.sleep(0.01)
-
-
-@pytest.fixture
-def held():
-    """`held(answer)` is given only once `held.go` is set."""
-
-    def hold(answer):
-        return lambda _: hold.go.wait(30) and answer
-
-    hold.go = threading.Event()
-    yield hold
-    hold.go.set()
 
 
 async def rows(agent, table):
@@ -104,6 +81,21 @@ async def test_a_redact_value_is_in_no_event_trace_or_audit(desk, backend, model
     records += [await api.get(path + end, key) for end in ("", "/events") for key in (None, boss)]
     assert run["status"] == "ok" and "Refund to ***" in records[-1].text
     assert [each.url.path for each in (live, *records) if IBAN in each.text or each.status_code != 200] == []
+
+
+async def test_nobody_else_sees_a_redact_value_that_the_model_has_yet_to_name(desk, model_server, held):
+    agent = await desk()
+    api, boss = agent.platform, await agent.platform.key(user="boss", approver=True)
+    model_server.answer(held(REDACTED), "Done.")
+    path = f"/v1/runs/{(await agent.start(f'Refund to {IBAN}', wait=False))['run_id']}"
+
+    async with api.http.stream("GET", f"{path}/events", headers={"authorization": f"Bearer {boss}"}) as following:
+        theirs, own = await api.get(path, boss), await api.get(path)
+        held.go.set()
+        await following.aread()
+
+    assert theirs.json()["steps"] == [] and IBAN in own.text
+    assert events(following)[0]["text"] == "Refund to ***" and IBAN not in following.text
 
 
 async def test_a_short_redact_value_leaves_the_numbers_of_the_steps_alone(desk, model_server):

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import asdict, replace
 from typing import Any
 
-from agent_reach.agents import facts
+from agent_reach.agents import echoes, facts, retries
 from agent_reach.agents.codec import encode
 from agent_reach.agents.lease import Cancelled, Lease, LeaseLost
 from agent_reach.agents.results import RULE
@@ -74,6 +74,7 @@ class Loop:
     async def _advance(self, agent: Agent) -> None:
         now, spec, lease = self._now, agent.spec, self.lease
         instructions = agent.instructions(self._visit.caller.ambient(self._visit.context))
+        echo = echoes.Echoes(lease.transcript, instructions)
         while True:
             while now.open:
                 if awaited := await self._tools.advance(spec.timeout):
@@ -83,18 +84,21 @@ class Loop:
                 else:
                     await lease.save()
             last = max(now.rounds, now.searches) >= spec.max_tool_rounds
-            if (reply := await self._turn(agent, instructions, last)) is None:
+            was_writing = now.began_writing
+            if (reply := await self._turn(agent, instructions, echo, last)) is None:
                 continue
-            if not reply.calls and await self._answer(agent, instructions, reply, last):
+            if not reply.calls and await self._answer(agent, instructions, reply, echo.is_one(reply.text), last):
                 return
             if now.tokens >= spec.token_budget:
                 raise BudgetSpent(
                     f"The agent used {now.tokens:,} tokens without finishing, and its `token_budget` is "
                     f"{spec.token_budget:,}. Ask for less, or raise it."
                 )
+            if now.began_writing and not was_writing:
+                await retries.before_first_write(lease)
             await lease.save()  # before any call is made, so that a crash cannot lead to another turn in its place
 
-    async def _turn(self, agent: Agent, instructions: str, last: bool) -> ChatResult | None:
+    async def _turn(self, agent: Agent, instructions: str, echo: echoes.Echoes, last: bool) -> ChatResult | None:
         lease, spec, asked = self.lease, agent.spec, self._now.request
         tools = await self._tools.offered(spec.tool_search_above)
         own = filter(None, [instructions, tools and RULE, tools and last and _LAST_TURN])
@@ -111,11 +115,11 @@ class Loop:
             tool_choice="none" if tools and last else None,
             temperature=spec.temperature if asked.temperature is None else asked.temperature,
         )
-        self._mid_turn = False
+        self._mid_turn, live = False, bool(lease.listener and not spec.verify)
         try:
             with lease.timing("model_ms"):
                 async with lease.interruptible(spec.timeout):
-                    reply = await self._ask(request, live=bool(lease.listener and not spec.verify))
+                    reply = await self._ask(request, echo, live=live)
         except MalformedReply as error:
             if last or not tools:
                 raise
@@ -124,47 +128,65 @@ class Loop:
         await self._tools.note_redacted(reply)
         parts = [part for part in reply.parts if not (last and isinstance(part, ToolCall))]
         reply = replace(reply, parts=parts, raw=None, notes={}, repairs={})
+        if live and reply.calls and not self._mid_turn:
+            self._say(reply.text)
         faults, writes = self._tools.read_turn(reply)
         lease.add("turn", reply=encode(reply), faults=faults, writes=writes)
         return reply
 
-    async def _ask(self, request: ChatRequest, *, live: bool) -> ChatResult:
+    async def _ask(self, request: ChatRequest, echo: echoes.Echoes, *, live: bool) -> ChatResult:
         fit = self._visit.snapshot.models[request.model].spec.fit or _SUMMARISE
         if not live:
             return await self._completions.complete(self._visit, request, fit=fit)
+        text = ""
         async with aclosing(self._completions.stream(self._visit, request, fit=fit)) as stream:
             async for batch in stream:
-                self._say("".join(event.text for event in batch if isinstance(event, TextDelta)))
+                text += "".join(event.text for event in batch if isinstance(event, TextDelta))
+                if self._mid_turn or not echo.may_begin(text):  # if it may, it is held back until it is whole
+                    self._say(text)
+                    text = ""
         reply = batch[-1]
         assert isinstance(reply, ChatResult)
         return reply
 
-    async def _answer(self, agent: Agent, instructions: str, reply: ChatResult, last: bool) -> bool:
+    async def _answer(self, agent: Agent, instructions: str, reply: ChatResult, echoed: bool, last: bool) -> bool:
         """False if the model is to try again."""
-        now, verify, transcript = self._now, agent.spec.verify, self.lease.transcript
+        now, verify = self._now, agent.spec.verify
         outcome: dict[str, Any] = {"answer": reply.text, "refusal": reply.refusal}
         outcome["finish"] = "stop" if reply.finish == "tool_calls" else reply.finish
         if last:
             outcome["stopped"] = "max_tool_rounds"
+        if echoed:
+            if self._correct(agent, "echo", echoes.CORRECTION):
+                return False
+            outcome |= {"answer": echoes.NO_ANSWER, "finish": "length", "stopped": "repeated_result"}
         if last and not reply.text:
             outcome |= {"answer": _NO_ANSWER, "finish": "length"}
         elif verify:
             # Of two reads of one thing, as before and after a write, only the later must be stated.
             latest = {each["asked"]: each["shown"] for each in now.results if each["status"] == "ok"}
             current = [shown["data"] for shown in latest.values()]
-            sources = [instructions, *transcript.sources()]
-            # In a thread, because its work grows with the conversation, which may be long.
-            verdict = await asyncio.to_thread(facts.check, reply.text, sources, current, verify.fields)
-            if verdict.problems and not now.corrected and now.tokens < agent.spec.token_budget:
-                self.lease.add("correction", of="answer", text=verdict.correction())
-                return False
-            outcome["verification"] = verdict.to_json() | {"corrected": now.corrected}
+            if echoed:
+                verdict = facts.no_answer(current, verify.fields)
+            else:
+                sources = [instructions, *self.lease.transcript.sources()]
+                # In a thread, because its work grows with the conversation, which may be long.
+                verdict = await asyncio.to_thread(facts.check, reply.text, sources, current, verify.fields)
+                if verdict.problems and self._correct(agent, "answer", verdict.correction()):
+                    return False
+            outcome["verification"] = verdict.to_json() | {"corrected": bool(now.corrections - {"call"})}
             if verdict.problems and not now.request.output:  # many clients show nothing but the text
                 outcome["answer"] += f"\n\n{verdict.warning()}"
         if not self._mid_turn:
             self._say(outcome["answer"])
         await self._end("ok", outcome)
         return True
+
+    def _correct(self, agent: Agent, fault: str, text: str) -> bool:
+        """The model gets one chance for each kind of fault. False if it has had it."""
+        if chance := fault not in self._now.corrections and self._now.tokens < agent.spec.token_budget:
+            self.lease.add("correction", of=fault, text=text)
+        return chance
 
     async def _wait(self, awaited: list[Outcome]) -> None:
         lease = self.lease

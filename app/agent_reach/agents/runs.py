@@ -59,11 +59,13 @@ class AgentRuns:
         continuing: str | None = None,
         key: str | None = None,
         keep: bool = True,
+        doubtful: bool | None = None,
         listener: Listener | None = None,
     ) -> Started:
         """`request.model` is `agent/NAME`, unless `continuing` names a run.
 
         Without `keep`, the conversation is erased when the run ends, and so cannot be continued.
+        `doubtful` is what `retries.attempt` gave.
         """
         runs, name = Runs(visit.store.scope), request.model
         try:
@@ -74,6 +76,7 @@ class AgentRuns:
                 row = RunRow(new_id("run_"), name.removeprefix(AGENT), visit.trace_id, visit.caller.user_id)
             _check(visit, row.agent, request)
             step = {"request": encode(replace(request, model=name)), "keep": keep}
+            step |= {} if doubtful is None else {"doubtful": doubtful}
             held = None if key is None else key_of(visit, key, step, visit.context, continuing)
             if held and (first := await self._replay(visit, runs, held)):
                 return first
@@ -91,7 +94,7 @@ class AgentRuns:
     async def read(self, visit: Visit, run_id: str) -> dict[str, Any]:
         """With its steps, while they are kept. Only its own user's answer is left unmasked."""
         row = await self._find(visit, run_id)
-        steps = await Runs(visit.store.scope).steps(run_id)
+        steps = [] if _withheld(visit, row) else await Runs(visit.store.scope).steps(run_id)
         redacted = await _redacted(visit, row, steps)
         run = masked(describe(row), None if visit.caller.user_id == row.user_id else redacted)
         return run | {"steps": [masked(event_of(step), redacted) for step in steps]}
@@ -119,7 +122,7 @@ class AgentRuns:
         runs, until, told = Runs(visit.store.scope), time.monotonic() + _FOLLOW_SECONDS, None
         while time.monotonic() < until:
             row = await self._find(visit, run_id)  # first, so that no step before its end is missed
-            steps = await runs.steps(run_id, after)
+            steps = [] if _withheld(visit, row) else await runs.steps(run_id, after)
             events = [*map(event_of, steps)]
             after = events[-1]["seq"] if events else after
             if row.status != "running" and told != row.updated_at:
@@ -193,6 +196,11 @@ async def _history(runs: Runs, row: RunRow) -> list[Step]:
     if len(steps) >= MAX_STEPS:
         raise TooLarge(f"This run has reached the limit of {MAX_STEPS:,} steps. Start a new one.")
     return steps
+
+
+def _withheld(visit: Visit, row: RunRow) -> bool:
+    """Until a run ends, its steps may hold a `redact` value that the model has yet to name, and so to get masked."""
+    return row.status in ACTIVE and visit.caller.user_id != row.user_id and visit.snapshot.redacts
 
 
 async def _redacted(visit: Visit, row: RunRow, steps: list[Step]) -> Redactor:

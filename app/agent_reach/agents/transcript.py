@@ -39,7 +39,8 @@ class Exchange:
     rounds: int = 0
     searches: int = 0
     takeovers: int = 0
-    corrected: bool = False
+    corrections: set[str] = field(default_factory=set)
+    """What the model has been asked to put right: a `call`, its `answer`, or an `echo`."""
     began_writing: bool = False
     reply: ChatResult | None = None
     slots: list[Slot] = field(default_factory=list)
@@ -67,6 +68,8 @@ class Transcript:
         self.length = 0
         self.messages: list[Message] = []
         self._sources: list[Any] = []
+        self.shown: list[dict[str, Any]] = []
+        """Every result, as the model was given it."""
         self.found: list[str] = []
         """Tools that a search turned up, the latest last."""
         self.redacted: list[str] = []
@@ -94,7 +97,7 @@ class Transcript:
                 self.now.slots[step["position"]].parked = step["call"]["call_id"]
             case "correction":
                 self.messages.append(Message("user", [Text(step["text"])]))
-                self.now.corrected |= step["of"] == "answer"
+                self.now.corrections.add(step["of"])
                 self.now.rounds += step["of"] == "call"
             case "taken_over":
                 self.now.takeovers += 1
@@ -125,6 +128,7 @@ class Transcript:
     def _result(self, step: Step) -> None:
         now = self.now
         now.slots[step["position"]].result = step
+        self.shown.append(step["shown"])
         if "found" in step:
             self.found = [name for name in self.found if name not in step["found"]] + step["found"][::-1]
         else:

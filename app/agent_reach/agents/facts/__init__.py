@@ -21,6 +21,11 @@ _SOLD_OUT = re.compile(r"\b(?:out of stock|sold out|not in stock|none left)\b|�
 _NONE_LEFT = re.compile(rf"\b(?:no|none|nothing|unavailable)\b|没有|{_SOLD_OUT.pattern}")
 _IN_STOCK = re.compile(r"(?<!not )(?<!n.t )(?<!back )(?<!none )(?<!longer )\bin stock\b|(?<!没)有现?货")
 _STOCK_KEY = re.compile(r"stock|quantity|qty|inventory|available|on_?hand|库存|数量", re.I)
+_FAULTS = {
+    "untraced": "{text} is in no tool result",
+    "unstated": "the value of {field} is not stated",
+    "no_answer": "the model only repeated a tool's result",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +51,7 @@ class Verdict:
         return f"[Unverified: {self._faults()}.{f' The tools returned: {values}.' if values else ''}]"
 
     def _faults(self) -> str:
-        return "; ".join(
-            f"{each['text']} is in no tool result" if "text" in each else f"the value of {each['field']} is not stated"
-            for each in self.problems
-        )
+        return "; ".join(_FAULTS[each["type"]].format_map(each) for each in self.problems)
 
 
 def check(answer: str, sources: Sequence[Any], results: Sequence[Any], fields: Collection[str] = ()) -> Verdict:
@@ -68,6 +70,14 @@ def check(answer: str, sources: Sequence[Any], results: Sequence[Any], fields: C
         unstated |= {key: None for key, values in by_field.items() if not _states(key, values, stated, words)}
     problems = [{"type": "unstated", "field": key} for key in unstated]
     problems += [{"type": "untraced", "text": text} for text in untraced]
+    return _verdict(problems, results, fields)
+
+
+def no_answer(results: Sequence[Any], fields: Collection[str]) -> Verdict:
+    return _verdict([{"type": "no_answer"}], results, fields)
+
+
+def _verdict(problems: list[dict[str, str]], results: Sequence[Any], fields: Collection[str]) -> Verdict:
     values = sorted(_values(results), key=lambda each: each[0] not in fields) if problems else []
     shown = [{"field": key[:_MAX_SHOWN] or "result", "value": value} for key, value in values]
     short = (each for each in shown if len(str(each["value"])) <= _MAX_SHOWN)

@@ -50,14 +50,19 @@ async def _exchange(dialect: type[Dialect], request: Request, visit: Visit) -> R
     return response
 
 
+def _repeats(request: Request) -> tuple[str | None, str | None]:
+    """What a client says of sending this more than once. The count is from OpenAI's and Anthropic's SDKs."""
+    return header(request, b"idempotency-key"), header(request, b"x-stainless-retry-count")
+
+
 async def _whole(door: Dialect, request: Request, visit: Visit) -> Response:
     with HangUp(request.receive):
-        result = await runtime_of(request).agents.complete(visit, door.request, header(request, b"idempotency-key"))
+        result = await runtime_of(request).agents.complete(visit, door.request, *_repeats(request))
     return json_response(door.whole(result))
 
 
 async def _streamed(door: Dialect, request: Request, visit: Visit) -> Response:
-    events = runtime_of(request).agents.stream(visit, door.request, header(request, b"idempotency-key"))
+    events = runtime_of(request).agents.stream(visit, door.request, *_repeats(request))
     async with AsyncExitStack() as cleanup:
         await cleanup.enter_async_context(aclosing(events))
         cleanup.enter_context(HangUp(request.receive))
