@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection
+from string import punctuation
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
-from agent_reach.capabilities.http.urls import PATH_SIGNS
 from agent_reach.importers.naming import cautious_level, prose, words
 from agent_reach.importers.openapi.bodies import convert_body
 from agent_reach.importers.openapi.description import Description, Operation, Unconvertible, flag
@@ -19,6 +19,8 @@ IDEMPOTENCY = re.compile(r"(x-)?idempotency[-_]key", re.IGNORECASE)
 
 _NOT_ARGUMENTS = FRAMING | {"accept", "content-type", "authorization", "cookie"}
 _SECTIONS = {"query": "query", "header": "headers", "cookie": "cookies"}
+_PLAIN_SIGNS = re.sub("[{}?#]", "", punctuation)
+"""They mean nothing in a service file's path. Loading it escapes those that a URL cannot hold."""
 _SLOT = re.compile(r"\{([^{}]+)\}")
 
 
@@ -93,7 +95,7 @@ def _path(path: str, parameters: list[dict[str, Any]], schemas: Schemas, inputs:
         prefix = {"label": ".", "matrix": f";{quote(original, safe='')}="}.get(style or "", "")
         slots[original] = prefix + reference(f"{name} | join(',')" if "array" in types(schema) else name)
     # Braces are escaped, so none of this text can be read as a template or a variable.
-    pieces[::2] = [quote(text, safe=PATH_SIGNS).replace("$$", "%24%24") for text in pieces[::2]]
+    pieces[::2] = [quote(text, safe=_PLAIN_SIGNS).replace("$$", "%24%24") for text in pieces[::2]]
     pieces[1::2] = [slots[original] for original in pieces[1::2]]
     return Source("".join(pieces))
 
