@@ -60,6 +60,7 @@ def found(files, secrets=True):
     ("file", "old", "new", "message"),
     [
         (ORDER, "http: {", "http: {[", "not valid YAML"),
+        (ORDER, "  shop: {type: string, value: one}", "\tshop: ${ACME_SHOP}", "indent with spaces"),
         (TENANT, "roles:", "roles: [", "not valid YAML"),
         (MODELS, "models:", "models: [", "not valid YAML"),
         (MODELS, "large: {}", "large: 5", "4:10: large: this should be a mapping"),

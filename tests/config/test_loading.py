@@ -3,13 +3,16 @@
 import gc
 
 import jmespath
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_reach.catalog.editor_schemas import editor_schema
 from agent_reach.config.document import Document
 from agent_reach.config.picks import compile_pick
+from agent_reach.config.variables import read_variables
 from agent_reach.config.yaml import read_yaml
+from agent_reach.errors import SetupError
 from tests.config.test_cascades import found
 
 KEYS = st.sampled_from("ab")
@@ -42,6 +45,13 @@ def test_nesting_is_counted_through_anchors_and_aliases():
     anchors = f"- {'[' * 90}{']' * 90}\n- &a {'[' * 40}&b []{']' * 40}\n- &c [*a]\n"
     assert problems(anchors + f"- {'[' * 58}*c{']' * 58}") == "[]"
     assert "nesting is over" in problems(anchors + f"- {'[' * 59}*c{']' * 59}")
+
+
+@pytest.mark.parametrize("wrong", ['B="open\nC=3\nD="4"', "B: 2"])
+def test_a_line_of_dotenv_that_cannot_be_read_is_not_skipped(tmp_path, wrong):
+    (tmp_path / ".env").write_text(f"A=1\n\n{wrong}\n")
+    with pytest.raises(SetupError, match=r"\.env:3:1: write NAME=value"):
+        read_variables(tmp_path, None)
 
 
 def test_an_editor_is_told_what_each_key_means():

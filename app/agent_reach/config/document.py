@@ -44,7 +44,7 @@ class Document:
         return Place(self, ())
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would double the cost of making one for every key
 class Place:
     document: Document
     path: tuple[Key, ...]

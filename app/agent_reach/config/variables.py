@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from agent_reach.config.document import Document, Key, Place
 from agent_reach.config.problems import Problem
@@ -40,8 +40,7 @@ def read_variables(folder: Path | None, secrets_dir: Path | None) -> dict[str, s
     values: dict[str, str] = {}
     try:
         for source in ((folder or Path()) / ".env", Path(".env")):
-            found = dotenv_values(source, interpolate=False, encoding="utf-8-sig")
-            values |= {name: value for name, value in found.items() if value is not None}
+            values |= _read_dotenv(source)
         for source in secrets_dir.iterdir() if secrets_dir else ():
             if source.is_file() and source.name.isidentifier():
                 values[source.name] = source.read_text("utf-8-sig").rstrip("\r\n")
@@ -50,6 +49,18 @@ def read_variables(folder: Path | None, secrets_dir: Path | None) -> dict[str, s
     except OSError as error:
         raise SetupError(f"cannot read variables from {error.filename}: {error.strerror}") from None
     return values | dict(os.environ)
+
+
+def _read_dotenv(source: Path) -> dict[str, str]:
+    """`dotenv_values` skips what it cannot parse, and a quote left open can take the lines after it along."""
+    if not source.exists() or source.is_dir():  # a virtual environment is often called .env
+        return {}
+    with source.open(encoding="utf-8-sig") as stream:
+        found = list(parse_stream(stream))
+    for text, start in (each.original for each in found if each.error):
+        line = start + text.removesuffix(text.lstrip()).count("\n")
+        raise SetupError(f"{source}:{line}:1: write NAME=value, and close any quote around the value")
+    return {each.key: each.value for each in found if each.key and each.value is not None}
 
 
 @dataclass(slots=True)

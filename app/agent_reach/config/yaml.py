@@ -38,9 +38,9 @@ _LOOK_ALIKES = {
 }
 _HINTS = {
     "```": "remove the ``` lines that came with a copy from Markdown",
+    "\t": "indent with spaces, not tabs",
     "{{": _QUOTE_TEMPLATE,
     "${": 'inside { } or [ ], a variable needs quotes, as in "${NAME}"',
-    "\t": "indent with spaces, not tabs",
     ": ": "check the indentation, and quote any text that contains ': ' or starts with * @ % or `",
 }
 
