@@ -38,6 +38,9 @@ class RequestTemplate:
         self._cookies = compile_value(spec.cookies, scope, place / "cookies") if spec.cookies else None
         self._declared = frozenset(spec.query)
         self.body = compile_body(spec, scope, site, place)
+        if self.body and "method" not in spec.model_fields_set:
+            # Most servers drop the body of a GET and answer all the same.
+            place.problem("a request with a body must name its method; add method: POST, or GET if that is meant")
         if not isinstance(spec.form, str):
             fields = [*spec.query, *(spec.form if isinstance(spec.form, dict) else ())]
             for name in spec.styles.keys() - fields:
