@@ -4,10 +4,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from agent_reach.capabilities.schemas import types_of
 from agent_reach.jsonio import deeper_than, loads
+
+Coerce = Callable[[Any], Any]
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,99})\.[0-9]{1,99}")
@@ -15,15 +18,22 @@ _MAX_DEPTH = 32  # JSON inside text has not met the limit on a request's nesting
 _BOOLEANS = {"true": True, "false": False}
 
 
-def coercer(schema: Any) -> Callable[[Any], Any]:
+def coercer(schema: Any) -> Coerce:
     """What cannot be coerced comes back as it is, for the validator to refuse."""
-    types = types_of(schema)
-    if not types:
-        return lambda value: value
-    items = coercer(schema.get("items"))
+    if not (types := frozenset(types_of(schema))):
+        return _unchanged
     declared = schema.get("properties")
     properties = {name: coercer(inner) for name, inner in declared.items()} if isinstance(declared, dict) else {}
+    return _coercer(types, coercer(schema.get("items")), tuple(properties.items()))
 
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+@lru_cache(1024)  # most arguments have one of a few shapes
+def _coercer(types: frozenset[str], items: Coerce, members: tuple[tuple[str, Coerce], ...]) -> Coerce:
+    properties = dict(members)
     as_given = {kind for kind, name in ((str, "string"), (int, "integer"), (int, "number")) if name in types}
 
     def coerce(value: Any) -> Any:
@@ -45,7 +55,7 @@ def coercer(schema: Any) -> Callable[[Any], Any]:
     return coerce
 
 
-def _from_text(text: str, types: set[str]) -> Any:
+def _from_text(text: str, types: frozenset[str]) -> Any:
     if not types.isdisjoint(("integer", "number")):
         if _INTEGER.fullmatch(text):
             return int(text)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from agent_reach.config.spec import Spec
+from agent_reach.config.spec import Spec, left_out
 
 
 class CallerSpec(Spec):
@@ -39,7 +39,7 @@ class ExampleSpec(Spec):
     name: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
     """As a model would send them. A fixed argument may be given too, in place of its variable."""
-    caller: CallerSpec = Field(default_factory=CallerSpec)
+    caller: CallerSpec = left_out(CallerSpec)
     context: dict[str, Any] = Field(default_factory=dict)
     request: dict[str, Any] | None = None
     """Any part of the request, as a dry run shows it, or its `path` and `query`. Null means that a key is absent."""

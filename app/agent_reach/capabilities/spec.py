@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from agent_reach.access.policy import Level as Level
 from agent_reach.capabilities.examples import ExampleSpec
-from agent_reach.config.spec import Names, Seconds, Spec, TemplateText
+from agent_reach.config.spec import Names, Seconds, Spec, TemplateText, left_out
 from agent_reach.outbound.breaker import BreakerSpec
 from agent_reach.outbound.retry import Retry, Timeouts
 
@@ -38,9 +38,9 @@ class UndoSpec(Spec):
 class Bounds(Spec):
     """Set for a whole service, and again for any capability that differs."""
 
-    timeouts: Timeouts = Field(default_factory=Timeouts)
-    retry: BackendRetry = Field(default_factory=BackendRetry)
-    breaker: BreakerSpec = Field(default_factory=BreakerSpec)
+    timeouts: Timeouts = left_out(Timeouts)
+    retry: BackendRetry = left_out(BackendRetry)
+    breaker: BreakerSpec = left_out(BreakerSpec)
     concurrency: PositiveInt = 50
     """Calls to one capability in flight at once."""
     input: dict[str, Any] = Field(default_factory=dict)
@@ -58,7 +58,7 @@ class CapabilitySpec(Bounds):
     """Other names that resolve to it."""
     output: dict[str, Any] | None = None
     """JSON Schema that the result must match."""
-    response: ResponseSpec = Field(default_factory=ResponseSpec)
+    response: ResponseSpec = left_out(ResponseSpec)
     cache: Seconds | None = None
     """For a read, how long a result is reused for the same caller and arguments."""
     approval: ApprovalSpec | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, WithJsonSchema
 
-from agent_reach.config.spec import Names, Spec
+from agent_reach.config.spec import Names, Spec, left_out
 from agent_reach.outbound.breaker import BreakerSpec
 from agent_reach.outbound.retry import Limit, Retry, Timeouts
 
@@ -94,13 +94,13 @@ class ModelSpec(Spec):
     """Operator's files only: `tiktoken:ENCODING`, or `huggingface:` and a tokenizer.json beside this file or a repo."""
     plain_text_retry: bool = False
     """After a malformed reply, try again without tools or structured output."""
-    quirks: Quirks = Field(default_factory=Quirks)
+    quirks: Quirks = left_out(Quirks)
     """Laid over the provider's."""
     extras: dict[str, Any] = Field(default_factory=dict)
     """Vendor fields added to every request, unless the caller gives them."""
-    timeouts: ModelTimeouts = Field(default_factory=ModelTimeouts)
+    timeouts: ModelTimeouts = left_out(ModelTimeouts)
     """Laid over the provider's."""
-    retry: Retry = Field(default_factory=Retry)
+    retry: Retry = left_out(Retry)
     """Laid over the provider's."""
 
 
@@ -121,12 +121,12 @@ class ProviderSpec(Spec):
     """Certificates to trust beside the system's: a PEM file beside this one, or PEM text from a variable."""
     optional: bool = False
     """With a variable unset, the models are listed as off, and it is no error."""
-    timeouts: ModelTimeouts = Field(default_factory=ModelTimeouts)
-    retry: Retry = Field(default_factory=Retry)
-    breaker: BreakerSpec = Field(default_factory=BreakerSpec)
+    timeouts: ModelTimeouts = left_out(ModelTimeouts)
+    retry: Retry = left_out(Retry)
+    breaker: BreakerSpec = left_out(BreakerSpec)
     concurrency: PositiveInt = 200
     """Calls in flight at once, over all of this provider's models."""
-    quirks: Quirks = Field(default_factory=Quirks)
+    quirks: Quirks = left_out(Quirks)
     models: dict[str, ModelSpec]
     """By the name that callers use."""
 

@@ -20,7 +20,7 @@ from agent_reach.capabilities.spec import Level
 from agent_reach.config.document import Place
 from agent_reach.config.operations import as_text
 from agent_reach.config.secrets import MASK, looks_secret, secrets_in
-from agent_reach.config.spec import Spec
+from agent_reach.config.spec import Spec, left_out
 from agent_reach.outbound.client import Client, Stream
 from agent_reach.outbound.headers import check_key, check_value, header_name
 from agent_reach.outbound.messages import Attempt, Request, Response
@@ -35,10 +35,10 @@ _Check = Callable[[str, Place], None]
 class ConnectionSpec(Spec):
     """A kind subclasses this to add its address."""
 
-    auth: AuthSpec = Field(default_factory=AuthSpec)
+    auth: AuthSpec = left_out(AuthSpec)
     headers: dict[str, Any] = Field(default_factory=dict)
     """Sent with every request. Values may be templates."""
-    tls: TlsSpec = Field(default_factory=TlsSpec)
+    tls: TlsSpec = left_out(TlsSpec)
     idempotency_header: str | None = None
     """The header in which the backend honours idempotency keys. Declaring it lets writes be retried."""
 

@@ -8,7 +8,7 @@ from agent_reach.capabilities.http.connection import ConnectionSpec
 from agent_reach.capabilities.http.replies import Format
 from agent_reach.capabilities.http.urls import Style
 from agent_reach.capabilities.spec import CapabilitySpec, ResponseSpec
-from agent_reach.config.spec import Names, Spec, TemplateText
+from agent_reach.config.spec import Names, Spec, TemplateText, left_out
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"]
 BODIES = ("json_", "form", "multipart", "xml", "text", "base64", "converter")
@@ -105,11 +105,11 @@ class PagingSpec(Spec):
 
 class HttpCapabilitySpec(CapabilitySpec):
     request: RequestSpec
-    response: HttpResponseSpec = Field(default_factory=HttpResponseSpec)
+    response: HttpResponseSpec = left_out(HttpResponseSpec)
     paginate: PagingSpec | None = None
 
 
 class HttpSpec(ConnectionSpec):
     base_url: str
-    response: ReplyRules = Field(default_factory=ReplyRules)
+    response: ReplyRules = left_out(ReplyRules)
     """How to read every reply of this service."""
