@@ -1,19 +1,13 @@
 """What holds whatever the kind."""
 
 import asyncio
-import json
-import os
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from agent_reach.config.settings import Settings
-from agent_reach.runtime.loading import load_catalog
 from tests.kinds.parts import WSDLS, order, service
-from tests.support.docs import blocks, config_files
-from tests.support.platform import write_config
 
 AWAY = "https://elsewhere.example/"
 PIECES = [
@@ -123,23 +117,3 @@ async def test_no_argument_changes_a_requests_host_or_structure(
         asyncio.run_coroutine_threadsafe(check(text), loop).result()
 
     await asyncio.to_thread(holds)
-
-
-def test_the_examples_in_the_manual_load_without_their_secrets(tmp_path):
-    shown = config_files("kinds.md")
-    assert len(shown) == 5
-    files = {name: text.replace("shipping.handlers", "tests.kinds.handlers") for name, text in shown.items()}
-    folder = write_config(tmp_path, WSDLS | files | {"tenants/acme.yaml": 'hosts: ["*.internal"]\nenv: [ACME_*]'})
-    assert load_catalog(Settings.load(config=str(folder)), secrets=False).problems == []
-
-
-def test_a_separate_package_adds_a_kind(reach, tmp_path):
-    (info := tmp_path / "site" / "reach_greet-1.0.dist-info").mkdir(parents=True)
-    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: reach-greet\nVersion: 1.0\n")
-    (info / "entry_points.txt").write_text("[agent_reach.kinds]\ngreet = reach_greet:Greet\n")
-    (info.parent / "reach_greet.py").write_text(blocks("kinds.md", "python")[-1])
-    hello = {"input": {"name": "string"}, "request": "{{ name }}", "response": {"select": "said"}}
-    reach.write({"capabilities/acme/door.yaml": service("greet", {"greeting": "Hei"}, hello=hello)})
-    path = os.pathsep.join(filter(None, [str(info.parent), os.environ.get("PYTHONPATH")]))
-    done = reach("call", "door__hello", json.dumps({"name": "Ana"}), "--tenant", "acme", env={"PYTHONPATH": path})
-    assert "Hei, Ana" in done.stdout

@@ -16,7 +16,7 @@ class Place(BaseModel):
     floor: int | None = None
 
 
-def build(done):
+def build(done, more=()):
     server = MCPServer("desk", log_level="CRITICAL")
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True))
@@ -41,18 +41,20 @@ def build(done):
             os._exit(1)
         return {"pid": os.getpid(), "variables": sorted(os.environ)}
 
+    for tool in more:
+        server.add_tool(tool)
     return server
 
 
 class Upstream:
-    def __init__(self, port, *, sessions):
-        """With `sessions`, it speaks only the protocol versions that have them."""
+    def __init__(self, port, *, sessions, more=()):
+        """With `sessions`, it speaks only the protocol versions that have them. `more` are further tools."""
         self.port, self.url, self.sessions = port, f"http://127.0.0.1:{port}/mcp", sessions
-        self.done, self.requests = [], []
+        self.done, self.requests, self._more = [], [], more
 
     @asynccontextmanager
     async def running(self):
-        inner = build(self.done).streamable_http_app()
+        inner = build(self.done, self._more).streamable_http_app()
 
         async def app(scope, receive, send):
             if scope["type"] == "http":
