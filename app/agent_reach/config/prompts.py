@@ -109,11 +109,11 @@ def _statement(node: nodes.Node, scope: Scope) -> _Write:
         return _loop(node, scope)
     if not isinstance(node, nodes.Output):
         raise ExpressionError("a prompt template has only {{ }}, {% for %} and {% if %}")
-    parts = [in_text(part, scope) for part in node.nodes]
+    parts = [part.data if isinstance(part, nodes.TemplateData) else in_text(part, scope) for part in node.nodes]
 
     def write(values: Values, output: _Output) -> None:
         for part in parts:
-            output.step(part(values))
+            output.step(part if isinstance(part, str) else part(values))
 
     return write
 

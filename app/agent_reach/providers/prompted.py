@@ -22,7 +22,7 @@ To call a tool, reply with only this:
 _FREE = "When you have the tool's result, or no tool is needed, answer in plain text."
 _FORCED = "You must call a tool now."
 
-_TAG = re.compile(r"<(/?tool_(?:call|response))")
+_TAG = re.compile(r"<(?=/?tool_(?:call|response))")
 _SPACE = 8
 _OPENING = re.compile(
     rf"\s{{0,{_SPACE}}}(?:```\w{{0,12}}\s{{0,8}})?(?:(?P<tag><tool_call>)\s*(?:```\w{{0,12}}\s*)?"
@@ -34,6 +34,7 @@ _CLOSING = re.compile(r"(?:\s*(?:</tool_call>|```(?!\w)))*\s*")
 _NAMED = re.compile(r'"name"\s*:\s*"([^"]*)"')
 _MAX_FALSE_STARTS = 100
 _decode = json.JSONDecoder(strict=False).raw_decode
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def offered(request: ChatRequest) -> list[Tool]:
@@ -68,7 +69,7 @@ def into_prompt(request: ChatRequest) -> ChatRequest:
 
 
 def _call(call: ToolCall) -> str:
-    written = json.dumps({"name": call.name, "arguments": arguments_of(call)}, ensure_ascii=False)
+    written = _encode({"name": call.name, "arguments": arguments_of(call)})
     return f"<tool_call>{_inert(written)}</tool_call>"
 
 
@@ -79,7 +80,7 @@ def _result(result: ToolResult, names: dict[str, str]) -> str:
 
 def _inert(text: str) -> str:
     """So that a backend's text cannot close its own tag, or pose as a call."""
-    return _TAG.sub(r"\\u003c\1", text)
+    return _TAG.sub(r"\\u003c", text)
 
 
 class PromptedReply(Reply):
