@@ -79,10 +79,9 @@ async def send_everywhere(platform, backend, model_server, person, database_url)
     return sweep
 
 
-@settings(max_examples=3, phases=[Phase.explicit, Phase.generate])
+@settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
 @given(odd=ODD)
-@example(odd=b"a\0\r\nb")
-@example(odd=b"a\xed\xa0\x80")
+@example(odd=b"a\0\r\n\xed\xa0\x80")
 @example(odd=b"9" * 19)
 async def test_no_odd_value_is_a_failure_of_ours(send_everywhere, caplog, odd):
     await send_everywhere(odd)

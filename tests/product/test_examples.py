@@ -217,12 +217,12 @@ async def test_a_long_history_is_trimmed(example, chat_with, model_server):
 
 
 @pytest.fixture
-def served(reach, backend):
+async def served(reach, backend, platform):
     """Runs a line that starts a server, has a reader ask it for a refund, stops it, and gives its log."""
-    reach.write(shop(backend))
+    key = await (await platform(shop(backend))).key("reader")
 
     def run(line):
-        key, port = reach("keys", "create", "--user", "ana", "--role", "reader").stdout.strip(), free_port()
+        port = free_port()
         env = os.environ | reach.env | {"PATH": PATH, "REACH_PORT": str(port)}
         command = [need("bash"), "-c", f"exec env {line}"]
         with subprocess.Popen(command, cwd=reach.folder, env=env, stderr=subprocess.PIPE, text=True) as process:
