@@ -300,6 +300,7 @@ async def test_a_replica_that_has_lost_its_lease_can_change_nothing(desk, backen
 
     assert (await asking)["error"]["type"] == "run_moved"
     assert [request.json["amount"] for request in backend.requests] == [30]
+    assert len(await other.platform.audit(kind="model")) == 3  # the lost turn was paid for all the same
 
 
 async def test_runs_survive_kill_9_and_no_write_is_made_twice(desk, reach, backend, model_server, held):

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from agent_reach.agents.sharing import RunVisit
 from agent_reach.agents.transcript import Transcript
 from agent_reach.agents.views import event_of, masked
 from agent_reach.config.settings import EnvSettings
@@ -46,7 +47,7 @@ class Lease:
     def __init__(
         self, visit: Visit, row: RunRow, transcript: Transcript, settings: RunSettings, listener: Listener | None = None
     ) -> None:
-        self.visit, self.row, self.transcript, self.listener = visit, row, transcript, listener
+        self.visit, self.row, self.transcript, self.listener = RunVisit.of(visit), row, transcript, listener
         self._runs, self._settings = Runs(visit.store.scope), settings
         self._unsaved: list[Step] = []
         self._stop: ReachError | None = None
@@ -89,17 +90,22 @@ class Lease:
         await self._save(erased_at, None, entry, forget=not now.opening["keep"], free_key=free_key)
 
     async def _save(self, due: float | None, waiting_on: str | None, entry: Entry | None, **options: Any) -> None:
-        steps, redacted = self._unsaved, self.visit.redacted
+        held = await self.visit.take()
+        steps, redacted, entries = self._unsaved, self.visit.redacted, [*held, entry] if entry else held
         self.row.due, self.row.waiting_on, self._unsaved = due, waiting_on, []
         to_mask = {"redacted": sorted(redacted.secrets)} if redacted else {}
         if steps:
-            steps[-1] |= {"times": self.times} | to_mask
+            steps[-1]["times"] = self.times
+            if to_mask and to_mask["redacted"] != self.transcript.redacted:
+                steps[-1]["redacted"] = self.transcript.redacted = to_mask["redacted"]
         if self.row.outcome:
             self.row.outcome |= to_mask
-        if not await self._runs.save(self.row, steps, entry, **options):
+        if not await self._runs.save(self.row, steps, *entries, **options):
+            if held:  # they tell of what was done all the same
+                await self.visit.store_alone(held)
             raise self._lost()
-        if entry:
-            self.visit.observe(entry)
+        for each in entries:
+            self.visit.observe(each)
         if self.listener:
             for step in steps:
                 self.listener(masked(event_of(step), redacted))
@@ -137,11 +143,12 @@ class Lease:
         """For a model's turn or a read. A write is always waited for, so that the run knows what became of it."""
         try:
             async with asyncio.timeout(self.check(timeout)) as self._timer:
+                self.visit.holding = True
                 yield
         except TimeoutError:
             raise self._stop or _late(timeout) from None
         finally:
-            self._timer = None
+            self._timer, self.visit.holding = None, False
 
     def _interrupt(self, reason: ReachError) -> None:
         self._stop = self._stop or reason

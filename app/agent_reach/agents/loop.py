@@ -128,7 +128,8 @@ class Loop:
         await self._tools.note_redacted(reply)
         parts = [part for part in reply.parts if not (last and isinstance(part, ToolCall))]
         reply = replace(reply, parts=parts, raw=None, notes={}, repairs={})
-        if live and reply.calls and not self._mid_turn:
+        if live and reply.calls and reply.text and not self._mid_turn:
+            await self._visit.flush()
             self._say(reply.text)
         faults, writes = self._tools.read_turn(reply)
         lease.add("turn", reply=encode(reply), faults=faults, writes=writes)
@@ -177,7 +178,8 @@ class Loop:
             outcome["verification"] = verdict.to_json() | {"corrected": bool(now.corrections - {"call"})}
             if verdict.problems and not now.request.output:  # many clients show nothing but the text
                 outcome["answer"] += f"\n\n{verdict.warning()}"
-        if not self._mid_turn:
+        if self.lease.listener and not self._mid_turn:
+            await self._visit.flush()
             self._say(outcome["answer"])
         await self._end("ok", outcome)
         return True

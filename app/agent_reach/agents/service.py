@@ -73,8 +73,10 @@ class Agents:
             try:
                 yield started
             except BaseException:
-                if started.loop and unwanted(started.loop.lease):
-                    started.loop.lease.cancel()
+                if lease := started.loop and started.loop.lease:
+                    visit.wrote |= lease.visit.wrote
+                    if unwanted(lease):
+                        lease.cancel()
                 raise
 
 

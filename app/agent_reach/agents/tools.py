@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -87,7 +88,7 @@ class Toolbox:
         with lease.timing("tool_ms"):
             if reads := list(takewhile(lambda slot: not self._writes(slot), slots)):
                 async with lease.interruptible(timeout):
-                    settled = await asyncio.gather(*map(self._settle, reads), return_exceptions=True)
+                    settled = await _together([*map(self._settle, reads)])
             else:
                 lease.check(timeout)
                 settled = [await self._settle(slots[0])]
@@ -227,6 +228,11 @@ class Toolbox:
 
     async def _listed(self) -> list[Capability]:
         return [each for each in await self._calls.listed(self._visit) if each.name in self._allowed]
+
+
+async def _together(reads: Sequence[Awaitable[Outcome | None]]) -> Sequence[Outcome | BaseException | None]:
+    # One alone stays in the run's own task, where its audit entry can share the commit of its result.
+    return await asyncio.gather(*reads, return_exceptions=True) if len(reads) > 1 else [await reads[0]]
 
 
 def pending(outcome: Outcome) -> dict[str, Any]:

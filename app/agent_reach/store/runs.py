@@ -134,8 +134,7 @@ class Runs:
         self,
         row: RunRow,
         steps: Sequence[Step],
-        entry: Entry | None = None,
-        *,
+        *entries: Entry,
         forget: bool = False,
         free_key: str | None = None,
     ) -> bool:
@@ -159,7 +158,7 @@ class Runs:
                 connection.execute(_DROP_KEY, self._at(free_key))
             return found[0]
 
-        if (saved := await scope.write(save, entry)) is False:
+        if (saved := await scope.write(save, *entries)) is False:
             return False
         row.cancelling |= saved.cancelling
         return True
