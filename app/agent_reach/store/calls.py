@@ -1,10 +1,11 @@
 """Call rows, which make a write happen once."""
 
 import time
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import Column, ColumnElement, Connection, select
 
 from agent_reach.jsonio import loads
 from agent_reach.store.records import CallRow, CallStatus, Entry
@@ -12,14 +13,29 @@ from agent_reach.store.scope import Scope
 from agent_reach.store.tables import calls
 from agent_reach.store.values import storable, to_json
 
-_FIELDS = [field.name for field in fields(CallRow)]
+_COLUMNS = calls.c.keys()
 _SEALED = ("state", "outcome")
+_MOVING = ("status", "deadline", "idempotency_key", "updated_at", "approval", *_SEALED)
+_REPLACE = (
+    f"ON CONFLICT (tenant_id, call_id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _MOVING)}"
+)
 
-_OWN = calls.c.tenant_id == bindparam("tenant")
-_INSERT = calls.insert()
-_BY_ID = select(calls).where(_OWN, calls.c.call_id == bindparam("wanted"))
-_BY_KEY = select(calls).where(_OWN, calls.c.idempotency_key == bindparam("wanted"))
-_MOVE = calls.update().where(_OWN, calls.c.call_id == bindparam("wanted"), calls.c.status == bindparam("expect"))
+Values = dict[str, Any]
+"""A row as it is stored, with its columns in order."""
+
+
+@dataclass(slots=True)
+class _Insert:
+    row: Values
+    holder: Values | None = None
+
+
+@dataclass(slots=True)
+class _Move:
+    call_id: str
+    expect: CallStatus
+    as_of: float | None
+    changes: Values
 
 
 class Calls:
@@ -28,20 +44,10 @@ class Calls:
 
     async def insert(self, row: CallRow, entry: Entry | None) -> CallRow | None:
         """If the row's idempotency key is taken, nothing is written and its holder comes back."""
-        tenant = self._scope.tenant
-        values = self._encode(row.call_id, {name: getattr(row, name) for name in _FIELDS}) | {"tenant_id": tenant}
-        holder: Row[Any] | None = None
-
-        def insert(connection: Connection) -> bool:
-            nonlocal holder
-            if row.idempotency_key is not None:
-                holder = connection.execute(_BY_KEY, {"tenant": tenant, "wanted": row.idempotency_key}).first()
-            if holder is None:
-                connection.execute(_INSERT, values)
-            return holder is None
-
-        await self._scope.write(insert, entry)
-        return None if holder is None else self._decode(holder)
+        values = {"tenant_id": self._scope.tenant} | {name: getattr(row, name) for name in _COLUMNS[1:]}
+        insert = _Insert(self._encode(row.call_id, values))
+        await self._scope.write_with_others(self._insert_all, insert, entry)
+        return None if insert.holder is None else self._decode(insert.holder)
 
     async def move(
         self,
@@ -57,15 +63,14 @@ class Calls:
         A change to None clears that field.
         """
         values = self._encode(call_id, {"updated_at": time.time(), "status": status} | changes)
-        values |= {"tenant": self._scope.tenant, "wanted": call_id, "expect": expect}
-        move = _MOVE if as_of is None else _MOVE.where(calls.c.updated_at == as_of)
-        return await self._scope.write(lambda connection: connection.execute(move, values).rowcount == 1, *entries)
+        move = _Move(storable(call_id), expect, as_of, values)
+        return bool(await self._scope.write_with_others(self._move_all, move, *entries))
 
     async def get(self, call_id: str) -> CallRow | None:
-        return await self._one(_BY_ID, call_id)
+        return await self._one(calls.c.call_id, call_id)
 
     async def by_key(self, digest: str) -> CallRow | None:
-        return await self._one(_BY_KEY, digest)
+        return await self._one(calls.c.idempotency_key, digest)
 
     async def list(
         self,
@@ -84,25 +89,51 @@ class Calls:
         if before:
             where &= calls.c.call_id < before
         query = select(calls).where(where).order_by(calls.c.call_id.desc()).limit(limit)
-        return [self._decode(row) for row in await self._scope.read(lambda connection: connection.execute(query).all())]
+        rows = await self._scope.read(lambda connection: connection.execute(query).all())
+        return [self._decode(row._asdict()) for row in rows]
 
-    async def _one(self, query: Any, wanted: str) -> CallRow | None:
-        values = {"tenant": self._scope.tenant, "wanted": wanted}
-        row = await self._scope.read(lambda connection: connection.execute(query, values).first())
-        return None if row is None else self._decode(row)
+    async def _one(self, column: Column[str], wanted: str) -> CallRow | None:
+        found = await self._scope.read(lambda connection: self._find(connection, column, [storable(wanted)]))
+        return next(map(self._decode, found.values()), None)
 
-    def _encode(self, call_id: str, values: dict[str, Any]) -> dict[str, Any]:
-        for name in _SEALED:
-            if values.get(name) is not None:
-                values[name] = self._scope.cipher.seal(values[name], f"{name} of call {storable(call_id)}")
-        if values.get("approval") is not None:
-            values["approval"] = to_json(values["approval"]).decode()
+    def _find(self, connection: Connection, column: Column[str], wanted: Sequence[str]) -> dict[str, Values]:
+        rows = self._scope.engine.find(connection, self._scope.tenant, column, wanted) if wanted else ()
+        return {values[column.name]: values for row in rows if (values := dict(zip(_COLUMNS, row, strict=True)))}
+
+    def _insert_all(self, connection: Connection, inserts: Sequence[_Insert]) -> Sequence[bool]:
+        keyed = [(key, insert) for insert in inserts if (key := insert.row["idempotency_key"]) is not None]
+        holders = self._find(connection, calls.c.idempotency_key, [key for key, _ in keyed])
+        for key, insert in keyed:
+            insert.holder = holders.get(key)
+            holders.setdefault(key, insert.row)
+        self._scope.engine.insert(connection, calls, [(*each.row.values(),) for each in inserts if not each.holder])
+        return [not insert.holder for insert in inserts]
+
+    def _move_all(self, connection: Connection, moves: Sequence[_Move]) -> Sequence[bool]:
+        """The tenant's write lock is held, so no row changes between the look and the change."""
+        rows, moved, won = self._find(connection, calls.c.call_id, [move.call_id for move in moves]), {}, []
+        for move in moves:
+            row = rows.get(move.call_id)
+            won.append(bool(row and row["status"] == move.expect and move.as_of in (None, row["updated_at"])))
+            if row and won[-1]:
+                row |= move.changes
+                moved[move.call_id] = (*row.values(),)
+        self._scope.engine.insert(connection, calls, [*moved.values()], _REPLACE)
+        return won
+
+    def _encode(self, call_id: str, values: dict[str, Any]) -> Values:
+        for name, value in values.items():
+            if isinstance(value, str):
+                values[name] = storable(value)
+            elif value is not None and name in _SEALED:
+                values[name] = self._scope.cipher.seal(value, f"{name} of call {storable(call_id)}")
+            elif value is not None and name == "approval":
+                values[name] = to_json(value).decode()
         return values
 
-    def _decode(self, row: Row[Any]) -> CallRow:
-        values = row._asdict()
-        del values["tenant_id"]
+    def _decode(self, row: Values) -> CallRow:
+        values = {name: row[name] for name in _COLUMNS[1:]}
         for name in _SEALED:
-            values[name] = values[name] and self._scope.cipher.open(values[name], f"{name} of call {row.call_id}")
-        values["approval"] = values["approval"] and loads(values["approval"])
+            values[name] = row[name] and self._scope.cipher.open(row[name], f"{name} of call {row['call_id']}")
+        values["approval"] = row["approval"] and loads(row["approval"])
         return CallRow(**values)

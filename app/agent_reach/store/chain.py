@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection
 
 from agent_reach.store.engine import Engine
 from agent_reach.store.records import Entry
@@ -21,18 +21,12 @@ _MAX_TOKENS = 2**40
 # MessagePack, because it spells a float one way in every version.
 _pack = msgspec.msgpack.Encoder().encode
 
-_HEAD = (
-    select(audit.c.seq, audit.c.hash)
-    .where(audit.c.tenant_id == bindparam("tenant"))
-    .order_by(audit.c.seq.desc())
-    .limit(1)
-)
+_HEAD = "SELECT seq, hash FROM audit WHERE tenant_id = $1 ORDER BY seq DESC LIMIT 1"
 
 
-def head(connection: Connection, tenant: str) -> tuple[int, bytes]:
+def head(engine: Engine, connection: Connection, tenant: str) -> Sequence[Any]:
     """The last row's place and hash."""
-    row = connection.execute(_HEAD, {"tenant": tenant}).first()
-    return (row[0], row[1]) if row else (0, b"")
+    return next(iter(engine.fetch(connection, _HEAD, tenant)), (0, b""))
 
 
 class Chain:
@@ -47,7 +41,7 @@ class Chain:
 
     def append(self, connection: Connection, tenant: str, entries: Sequence[Entry]) -> None:
         """The caller holds the tenant's write lock, so the head cannot move."""
-        seq, digest = head(connection, tenant)
+        seq, digest = head(self._engine, connection, tenant)
         rows, payloads = [], []
         for entry in entries:
             entry.seq = seq = seq + 1

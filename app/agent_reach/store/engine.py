@@ -1,19 +1,22 @@
 """The little that differs between SQLite and Postgres.
 
 Queries are written once, as plain functions of a SQLAlchemy connection. An engine runs such a function as one
-transaction: SQLite's in a thread, Postgres's on the event loop.
+transaction: SQLite's in a thread, Postgres's on the event loop. The few statements that every request waits for go
+straight to the driver, since SQLAlchemy takes longer over one than the database does.
 """
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Column, Connection, Table
 
 from agent_reach.errors import ReachError, StoreUnavailable
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
+Rows = Sequence[Sequence[Any]]
+"""Whole rows, in the order of the table's columns, of values that the driver takes as they are."""
 
 WRITE_TIMEOUT = 10
 READ_TIMEOUT = 30
@@ -38,10 +41,20 @@ class Engine(Protocol):
 
     def add_partition(self, connection: Connection, tenant: str) -> None: ...
 
-    def insert(self, connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-        """Whole rows of values that the driver takes as they are, in as few statements as can be."""
+    def fetch(self, connection: Connection, sql: str, *values: Any) -> Rows:
+        """For a statement that both databases take, with $1, $2… for the values."""
+
+    def find(self, connection: Connection, tenant: str, column: Column[str], wanted: Sequence[str]) -> Rows:
+        """The rows that have any of these in a column that is unique within the tenant."""
+
+    def insert(self, connection: Connection, table: Table, rows: Rows, conflict: str = "") -> None:
+        """In as few statements as can be. `conflict` is an ON CONFLICT clause."""
 
     async def close(self) -> None: ...
+
+
+def names(table: Table) -> str:
+    return ", ".join(f'"{column.name}"' for column in table.c)
 
 
 def describe(error: BaseException) -> str:

@@ -8,12 +8,13 @@ from functools import cache
 from typing import Any, Self
 
 import asyncpg  # type: ignore[import-untyped]
-from sqlalchemy import Connection, Table
+from sqlalchemy import Column, Connection, Table
 from sqlalchemy.dialects.postgresql.asyncpg import dialect
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.util import await_
 
 from agent_reach.errors import SetupError
-from agent_reach.store.engine import READ_TIMEOUT, WRITE_TIMEOUT, T, Work
+from agent_reach.store.engine import READ_TIMEOUT, WRITE_TIMEOUT, Rows, T, Work, names
 
 ROLE = "agent_reach"
 """Owns the tables when the URL's own role would skip row-level security."""
@@ -32,9 +33,13 @@ class Postgres:
         self.where = where
         # A process that freezes must not hold its tenant's lock for ever.
         self._enter = f"SET LOCAL ROLE {_quote(role)}; SET LOCAL idle_in_transaction_session_timeout = '30s'"
-        options: dict[str, Any] = {"dsn": url, "timeout": _CONNECT_TIMEOUT, "statement_cache_size": 0}
+        options: dict[str, Any] = {"dsn": url, "timeout": _CONNECT_TIMEOUT}
         if pooled:
-            options |= {"prepared_statement_cache_size": 0, "prepared_statement_name_func": str}
+            options |= {
+                "statement_cache_size": 0,
+                "prepared_statement_cache_size": 0,
+                "prepared_statement_name_func": str,
+            }
         # Two pools, so that slow reads never keep a record waiting.
         self._readers, self._writers = (
             create_async_engine(
@@ -119,9 +124,17 @@ class Postgres:
         ):
             connection.exec_driver_sql(statement)
 
-    def insert(self, connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    def fetch(self, connection: Connection, sql: str, *values: Any) -> Rows:
+        driver: Any = connection.connection.driver_connection
+        rows: Rows = await_(driver.fetch(sql, *values))
+        return rows
+
+    def find(self, connection: Connection, tenant: str, column: Column[str], wanted: Sequence[str]) -> Rows:
+        return self.fetch(connection, _find_sql(column), tenant, wanted)
+
+    def insert(self, connection: Connection, table: Table, rows: Rows, conflict: str = "") -> None:
         if rows:
-            connection.exec_driver_sql(_insert_sql(table), tuple(zip(*rows, strict=True)))
+            self.fetch(connection, _insert_sql(table, conflict), *zip(*rows, strict=True))
 
     async def close(self) -> None:
         await self._readers.dispose()
@@ -197,8 +210,14 @@ def _literal(text: str) -> str:
 
 
 @cache
-def _insert_sql(table: Table) -> str:
+def _insert_sql(table: Table, conflict: str) -> str:
     """One array for each column, so that one statement serves any number of rows."""
-    names = ", ".join(_quote(column.name) for column in table.c)
     arrays = ", ".join(f"${at}::{column.type.compile(_DIALECT)}[]" for at, column in enumerate(table.c, 1))
-    return f"INSERT INTO {_quote(table.name)} ({names}) SELECT * FROM unnest({arrays})"
+    return f"INSERT INTO {table.name} ({names(table)}) SELECT * FROM unnest({arrays}) {conflict}"
+
+
+@cache
+def _find_sql(column: Column[str]) -> str:
+    """One look-up for each. With `= ANY`, a plan made while the table was small would read all the tenant's rows."""
+    one = f"SELECT {names(column.table)} FROM {column.table.name} WHERE tenant_id = $1 AND {column.name} = wanted"
+    return f"SELECT found.* FROM unnest($2::text[]) wanted, LATERAL ({one} LIMIT 1) found"

@@ -166,7 +166,7 @@ async def fold(scope: Scope) -> None:
 
 def _count(connection: Connection, scope: Scope) -> tuple[int, int, list[dict[str, Any]]]:
     mark = watermark(connection, scope)
-    end = min(head(connection, scope.tenant)[0], mark + _FOLD)
+    end = min(head(scope.engine, connection, scope.tenant)[0], mark + _FOLD)
     if end <= mark:
         return mark, end, []
     groups = [_hour(connection), audit.c.kind, audit.c.role, *(audit.c[name] for name in FACETS)]

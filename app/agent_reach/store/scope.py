@@ -1,20 +1,21 @@
 """Transactions bound to one tenant: what the code for any table is built on."""
 
+from collections.abc import Awaitable
 from typing import Any, cast
 
-from sqlalchemy import ColumnElement, Table, and_
+from sqlalchemy import ColumnElement, Connection, Table, and_
 
 from agent_reach.store.engine import Engine, T, Work, guarded
 from agent_reach.store.records import Entry
 from agent_reach.store.secret import Cipher, Secret
-from agent_reach.store.writer import Writer
+from agent_reach.store.writer import Bulk, Writer
 
 
 class Scope:
     def __init__(self, tenant: str, engine: Engine, writer: Writer, secret: Secret) -> None:
         self.tenant = tenant
         self.cipher = Cipher(secret.derive(f"state of {tenant}"))
-        self._engine = engine
+        self.engine = engine
         self._writer = writer
 
     def owns(self, table: Table, **equal: Any) -> ColumnElement[bool]:
@@ -23,7 +24,7 @@ class Scope:
         return and_(table.c.tenant_id == self.tenant, *given)
 
     async def read(self, work: Work[T]) -> T:
-        return await guarded(self._engine.read(self.tenant, work))
+        return await guarded(self.engine.read(self.tenant, work))
 
     async def write(self, work: Work[T], *entries: Entry | None) -> T:
         """Commit `work` and, unless it returns False, the entries with it.
@@ -32,4 +33,12 @@ class Scope:
         another thread, and again after a rollback, so it must touch nothing but the connection. A ReachError
         that it raises undoes it and reaches the caller; any other failure is StoreUnavailable.
         """
-        return cast(T, await self._writer.submit(self.tenant, work, [entry for entry in entries if entry]))
+        return cast(T, await self.write_with_others(_in_turn, work, *entries))
+
+    def write_with_others(self, bulk: Bulk, item: Any, *entries: Entry | None) -> Awaitable[Any]:
+        """As `write`, for work that can be done in one go for all the items that share a commit."""
+        return self._writer.submit(self.tenant, [entry for entry in entries if entry], bulk, item)
+
+
+def _in_turn(connection: Connection, works: list[Work[Any]]) -> list[Any]:
+    return [work(connection) for work in works]

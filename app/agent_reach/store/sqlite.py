@@ -3,20 +3,24 @@
 import asyncio
 import contextlib
 import sqlite3
+import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine
+from sqlalchemy import URL, Column, Connection, NullPool, Table, create_engine
 
-from agent_reach.store.engine import WRITE_TIMEOUT, T, Work
+from agent_reach.store.engine import WRITE_TIMEOUT, Rows, T, Work, names
 
 _READERS = 4
 _ROWS_PER_INSERT = 64
+_BYTES_PER_INSERT = 512 * 1024
+"""A cached statement keeps a copy of its last values, and there is one for each number of rows."""
 
 
 class Sqlite:
@@ -42,11 +46,20 @@ class Sqlite:
     def add_partition(self, connection: Connection, tenant: str) -> None:
         """Tenants share the one audit table."""
 
-    def insert(self, connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    def fetch(self, connection: Connection, sql: str, *values: Any) -> Rows:
+        return _driver(connection).execute(sql.replace("$", "?"), values).fetchall()
+
+    def find(self, connection: Connection, tenant: str, column: Column[str], wanted: Sequence[str]) -> Rows:
+        return self.fetch(connection, _find_sql(column, len(wanted)), tenant, *wanted)
+
+    def insert(self, connection: Connection, table: Table, rows: Rows, conflict: str = "") -> None:
         # Not executemany, which gives up the interpreter's lock for each row and then waits to get it back.
-        for start in range(0, len(rows), _ROWS_PER_INSERT):
-            some = rows[start : start + _ROWS_PER_INSERT]
-            _driver(connection).execute(_insert_sql(table, len(some)), tuple(chain.from_iterable(some)))
+        values, half = tuple(chain.from_iterable(rows)), len(rows) // 2
+        if half and (len(rows) > _ROWS_PER_INSERT or sum(map(length_hint, values)) > _BYTES_PER_INSERT):
+            self.insert(connection, table, rows[:half], conflict)
+            self.insert(connection, table, rows[half:], conflict)
+        elif rows:
+            _driver(connection).execute(_insert_sql(table, len(rows), conflict), values)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._readers.close)
@@ -54,14 +67,16 @@ class Sqlite:
 
 
 class _Threads:
+    """Each keeps a connection of its own."""
+
     def __init__(self, path: Path, size: int, begin: str) -> None:
         self._begin = begin
         self._executor = ThreadPoolExecutor(size, "reach-store")
+        self._connections: dict[int, Connection] = {}
         self._engine = create_engine(
             URL.create("sqlite", database=str(path)),
             creator=lambda: _connect(path),
-            pool_size=size,
-            pool_use_lifo=True,
+            poolclass=NullPool,
             hide_parameters=True,
         )
 
@@ -69,17 +84,20 @@ class _Threads:
         return asyncio.get_running_loop().run_in_executor(self._executor, self._transaction, work)
 
     def _transaction(self, work: Work[T]) -> T:
-        with self._engine.begin() as connection:
+        if (connection := self._connections.get(thread := threading.get_ident())) is None:
+            connection = self._connections[thread] = self._engine.connect()
+        with connection.begin():
             _driver(connection).execute(self._begin)
             return work(connection)
 
     def close(self) -> None:
         self._executor.shutdown()
-        self._engine.dispose()
+        for connection in self._connections.values():
+            connection.close()
 
 
-def _driver(connection: Connection) -> Any:
-    return connection.connection.driver_connection
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return connection.connection.dbapi_connection  # type: ignore[return-value]
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -89,6 +107,8 @@ def _connect(path: Path) -> sqlite3.Connection:
     deadline = time.monotonic() + WRITE_TIMEOUT
     while True:
         try:
+            # The page size takes effect in a new file. Larger pages take a third less to write a long prompt.
+            connection.execute("PRAGMA page_size=16384")
             # FULL syncs the log at each commit, so an acknowledged record outlives a power cut.
             # secure_delete overwrites what was scrubbed or erased, which would otherwise linger in free pages.
             connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
@@ -102,7 +122,12 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 @cache
-def _insert_sql(table: Table, rows: int) -> str:
-    names = ", ".join(f'"{column.name}"' for column in table.c)
+def _insert_sql(table: Table, rows: int, conflict: str) -> str:
     row = f"({', '.join('?' * len(table.c))})"
-    return f'INSERT INTO "{table.name}" ({names}) VALUES {", ".join([row] * rows)}'
+    return f"INSERT INTO {table.name} ({names(table)}) VALUES {', '.join([row] * rows)} {conflict}"
+
+
+@cache
+def _find_sql(column: Column[str], count: int) -> str:
+    table, places = column.table, ", ".join("?" * count)
+    return f"SELECT {names(table)} FROM {table.name} WHERE tenant_id = ? AND {column.name} IN ({places})"

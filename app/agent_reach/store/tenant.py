@@ -38,7 +38,7 @@ class TenantStore:
 
     async def record(self, *entries: Entry) -> None:
         """Returns once the entries are durable. They are written even if the caller is cancelled meanwhile."""
-        await self._writer.submit(self.name, None, entries)
+        await self._writer.submit(self.name, entries)
 
     async def ready(self) -> None:
         """Ask before doing what is only recorded afterwards. It costs nothing unless the last write failed."""

@@ -43,7 +43,7 @@ class Verdict:
 
 async def verify(scope: Scope, chain: Chain, checkpoint: Checkpoint, *, resume: bool) -> Verdict:
     # The end is fixed first, or a busy tenant's audit would be chased for ever.
-    (end, _), counted = await scope.read(lambda db: (head(db, scope.tenant), watermark(db, scope)))
+    (end, _), counted = await scope.read(lambda db: (head(scope.engine, db, scope.tenant), watermark(db, scope)))
     if end < (known := max(checkpoint.seq, counted)):
         cut = f"The audit ends at entry {end}, but once reached entry {known}: its tail was cut."
         checkpoint, resume = Checkpoint(), False

@@ -1,7 +1,7 @@
 """Group commit: whatever is submitted while one transaction is under way shares the next."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,19 +9,24 @@ from sqlalchemy import Connection, select
 
 from agent_reach.errors import StoreUnavailable
 from agent_reach.store.chain import Chain
-from agent_reach.store.engine import WRITE_TIMEOUT, Engine, Work, unavailable
+from agent_reach.store.engine import WRITE_TIMEOUT, Engine, unavailable
 from agent_reach.store.records import Entry
 from agent_reach.store.tables import tenants
 
 _MAX_BATCH = 512
 
+Bulk = Callable[[Connection, list[Any]], Sequence[Any]]
+"""Gives a result for each item. False means that the item's entries are not to be written."""
+
 
 @dataclass(slots=True)
 class _Job:
     tenant: str
-    work: Work[Any] | None
     entries: Sequence[Entry]
+    bulk: Bulk | None
+    item: Any
     done: asyncio.Future[Any]
+    result: Any = None
 
 
 class _Rejected(Exception):
@@ -42,7 +47,9 @@ class Writer:
         self._known: set[str] = set()
         self._closed = False
 
-    def submit(self, tenant: str, work: Work[Any] | None, entries: Sequence[Entry]) -> asyncio.Future[Any]:
+    def submit(
+        self, tenant: str, entries: Sequence[Entry], bulk: Bulk | None = None, item: Any = None
+    ) -> asyncio.Future[Any]:
         """The job is queued on return, and cancelling the future does not take it back."""
         if self._closed:
             raise StoreUnavailable("The server is shutting down. Try again shortly.", retry_after=1)
@@ -54,7 +61,7 @@ class Writer:
             task = loop.create_task(self._drain(lane, queue))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        job = _Job(tenant, work, entries, loop.create_future())
+        job = _Job(tenant, entries, bulk, item, loop.create_future())
         queue.append(job)
         return job.done
 
@@ -84,7 +91,7 @@ class Writer:
         for tenant in {job.tenant for job in batch} - self._known:
             await self._register(tenant)
         try:
-            results = await self._engine.write(batch[0].tenant, lambda connection: self._apply(connection, batch))
+            await self._engine.write(batch[0].tenant, lambda connection: self._apply(connection, batch))
         except _Rejected as rejected:
             if len(batch) == 1:
                 self._fail(batch, rejected.error)
@@ -92,26 +99,30 @@ class Writer:
                 await self._commit(batch[: len(batch) // 2])
                 await self._commit(batch[len(batch) // 2 :])
             return
-        for job, result in zip(batch, results, strict=True):
-            if job.entries and result is not False:
+        for job in batch:
+            if job.entries and job.result is not False:
                 self.failing = False
             if not job.done.done():
-                job.done.set_result(result)
+                job.done.set_result(job.result)
 
-    def _apply(self, connection: Connection, batch: list[_Job]) -> list[Any]:
-        results = []
+    def _apply(self, connection: Connection, batch: list[_Job]) -> None:
+        """No job has been answered, so any order among them is one in which they might have come."""
+        alike: dict[Bulk, list[_Job]] = {}
         entries: dict[str, list[Entry]] = {}
+        for job in batch:
+            if job.bulk:
+                alike.setdefault(job.bulk, []).append(job)
         try:
+            for bulk, jobs in alike.items():
+                for job, result in zip(jobs, bulk(connection, [job.item for job in jobs]), strict=True):
+                    job.result = result
             for job in batch:
-                result = job.work(connection) if job.work else None
-                results.append(result)
-                if job.entries and result is not False:
+                if job.entries and job.result is not False:
                     entries.setdefault(job.tenant, []).extend(job.entries)
             for tenant, some in entries.items():
                 self.chain.append(connection, tenant, some)
         except Exception as error:
             raise _Rejected(error) from error
-        return results
 
     async def _register(self, tenant: str) -> None:
         def register(connection: Connection) -> None:
