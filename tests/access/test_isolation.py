@@ -7,7 +7,7 @@ import re
 import pytest
 from sqlalchemy import select
 
-from agent_reach.api.app import api_routes
+from agent_reach.api.routing import api_routes
 from agent_reach.store.tables import metadata
 from tests.support.backend import HANG_UP
 

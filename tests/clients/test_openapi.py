@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 from openapi_spec_validator import validate
 
-from agent_reach.api.app import api_routes
+from agent_reach.api.routing import api_routes
 from tests.clients.shop import ORDER, shop
 from tests.support.backend import Reply
 

@@ -1,18 +1,16 @@
 """The ASGI application."""
 
-import importlib
-import pkgutil
 import re
 import time
 from collections.abc import Iterable
 
 from starlette.exceptions import HTTPException
-from starlette.routing import BaseRoute, Router
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from agent_reach.api import routes
 from agent_reach.api.exchanges import Exchanges
 from agent_reach.api.http import error_body, error_response, json_response
+from agent_reach.api.routing import Routes, api_routes
 from agent_reach.errors import BadRequest, NotFound, safe_error
 from agent_reach.ids import new_id
 from agent_reach.observe.monitor import Monitor
@@ -20,19 +18,12 @@ from agent_reach.outbound.tracing import CURRENT, TraceContext
 from agent_reach.runtime.runtime import Runtime
 
 _TRACE_ID = re.compile(rb"(?:00-)?((?!0{32})[0-9a-f]{32})(?:-[0-9a-f]{16}-[0-9a-f]{2})?")
-# Starlette tries routes in turn, so the busiest go first.
-_FIRST = ("capabilities", "chat")
-
-
-def api_routes() -> list[BaseRoute]:
-    names = sorted((module.name for module in pkgutil.iter_modules(routes.__path__)), key=lambda n: n not in _FIRST)
-    return [route for name in names for route in importlib.import_module(f"{routes.__name__}.{name}").ROUTES]
 
 
 class App:
-    def __init__(self, runtime: Runtime, more: Iterable[BaseRoute] = ()) -> None:
+    def __init__(self, runtime: Runtime, more: Iterable[Route] = ()) -> None:
         self.runtime = runtime
-        self.router = Router([*api_routes(), *more])
+        self.routes = Routes([*api_routes(), *more])
         self.exchanges = Exchanges(runtime.settings.client_timeout)
         self.monitor = Monitor(runtime, self.exchanges.open)
         self.probed = False
@@ -50,7 +41,7 @@ class App:
         CURRENT.set(trace)
         exchange = self.exchanges.begin(scope, receive, send)
         try:
-            await self.router(scope, exchange.receive, exchange.send)
+            await self.routes.find(scope)(scope, exchange.receive, exchange.send)
         except HTTPException as error:
             refusal = (NotFound if error.status_code == 404 else BadRequest)(f"{error.detail}. See /openapi.json.")
             await json_response(error_body(refusal), error.status_code, error.headers)(scope, receive, exchange.send)

@@ -27,8 +27,20 @@ def runtime_of(request: Request) -> Runtime:
     return runtime
 
 
+class _Json(Response):
+    """Starlette's own constructor takes longer than the encoding. The server adds the length."""
+
+    background = None
+
+    def __init__(self, data: Any, status: int) -> None:
+        self.body, self.status_code, self.raw_headers = dumps(data), status, [(b"content-type", b"application/json")]
+
+
 def json_response(data: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(dumps(data), status, headers, "application/json")
+    response = _Json(data, status)
+    if headers:
+        response.headers.update(headers)
+    return response
 
 
 def outcome_response(outcome: Outcome) -> Response:

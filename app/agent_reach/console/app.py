@@ -1,7 +1,7 @@
 """The console's routes."""
 
 from starlette.responses import Response
-from starlette.routing import BaseRoute
+from starlette.routing import Route
 
 from agent_reach.console import assets
 from agent_reach.console.pages import (
@@ -28,5 +28,5 @@ async def elsewhere(page: Page) -> Response:
     raise NotFound("The console has no such page.")
 
 
-ROUTES: list[BaseRoute] = [each for part in _PARTS for each in part.ROUTES]
+ROUTES: list[Route] = [each for part in _PARTS for each in part.ROUTES]
 ROUTES.append(route("GET", "/{rest:path}", elsewhere, "person"))

@@ -1,6 +1,6 @@
 """A model as the layers above see it."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from dataclasses import dataclass, replace
 
 from agent_reach.config.document import Place
@@ -51,11 +51,11 @@ class Model:
         """Whether a field of ChatRequest can be honoured."""
         return self._endpoint().takes(parameter)
 
-    async def complete(
+    def complete(
         self, request: ChatRequest, attempts: list[Attempt] | None = None, lost: list[Usage] | None = None
-    ) -> ChatResult:
+    ) -> Awaitable[ChatResult]:
         """One attempt, with no retry, gate or breaker. If it gives no result but is billed, its usage joins `lost`."""
-        return await self._endpoint().complete(request, attempts, lost)
+        return self._endpoint().complete(request, attempts, lost)
 
     def stream(
         self, request: ChatRequest, attempts: list[Attempt] | None = None, lost: list[Usage] | None = None

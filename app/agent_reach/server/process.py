@@ -46,7 +46,7 @@ async def serve(settings: Settings, host: str, port: int, worker: Worker) -> Non
         async with listening(app, host, port, settings.client_timeout, settings.drain_timeout):
             if sockets := worker.sockets():
                 await stack.enter_async_context(sharing_metrics(app.monitor.metrics, sockets, worker.index))
-            log.info("Serving %d tenants on http://%s:%d", len(runtime.catalog.tenants), host, port)
+            log.info("Serving on http://%s:%d. Tenants: %d", host, port, len(runtime.catalog.tenants))
             number = await stopped
             app.exchanges.draining = runtime.draining = True
             log.info("Draining %d requests", len(app.exchanges.open))

@@ -1,15 +1,15 @@
 """One POST, one JSON reply, in any protocol revision.
 
 The SDK's session manager builds a transport, a dispatcher and their tasks for every 2025 request, even when stateless.
-Its single-exchange driver needs none of them, so every revision goes through that.
+Its runner needs none of them, so every revision goes straight to that.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
 from mcp.server.connection import Connection
-from mcp.server.runner import modern_error_data, serve_one
+from mcp.server.runner import ServerRunner, modern_error_data
 from mcp.shared import inbound
 from mcp.shared.exceptions import MCPError, NoBackChannelError
 from mcp.shared.transport_context import TransportContext
@@ -39,10 +39,13 @@ class _NoWayBack:
     """The SDK's DispatchContext, for a reply that has no room for anything but the result."""
 
     request_id: RequestId
-    cancel_requested: anyio.Event = field(default_factory=anyio.Event)
     transport = TransportContext(kind="streamable-http", can_send_request=False)
     can_send_request = False
     message_metadata = None
+
+    @property
+    def cancel_requested(self) -> anyio.Event:
+        return anyio.Event()
 
     async def send_raw_request(self, method: str, params: Any, opts: Any = None) -> dict[str, Any]:
         raise NoBackChannelError(method)
@@ -71,14 +74,8 @@ async def exchange(request: Request, visit: Visit) -> Response:
     modern = enveloped or (version is not None and version not in HANDSHAKE_PROTOCOL_VERSIONS)
     try:
         version = _checked_version(request, body) if modern else version or DEFAULT_NEGOTIATED_VERSION
-        result = await serve_one(
-            SERVER,
-            _NoWayBack(message.id),
-            message.method,
-            message.params,
-            connection=Connection.from_envelope(version, None, None),
-            lifespan_state=(runtime_of(request).calls, visit),
-        )
+        runner = ServerRunner(SERVER, Connection.from_envelope(version, None, None), (runtime_of(request).calls, visit))
+        result = await runner.on_request(_NoWayBack(message.id), message.method, message.params)
     except Exception as error:
         # Clients of the 2025 revisions read an error only out of a 200.
         return _refusal(message.id, error, None if modern else 200)

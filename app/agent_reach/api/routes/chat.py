@@ -31,14 +31,19 @@ async def responses(request: Request, visit: Visit) -> Response:
     return await _exchange(Responses, request, visit)
 
 
-async def _exchange(dialect: type[Dialect], request: Request, visit: Visit) -> Response:
+async def _door(dialect: type[Dialect], request: Request, visit: Visit) -> Dialect:
+    """On its own, so that a long body is freed now and not kept for as long as the model takes."""
     body: dict[str, Any] = {}
     try:
-        door = dialect(body := await read_json(request))
+        return dialect(body := await read_json(request))
     except ReachError as error:
         name = body.get("model")
         await visit.record(visit.entry("model", name if isinstance(name, str) else "", "refused", error=error))
         raise
+
+
+async def _exchange(dialect: type[Dialect], request: Request, visit: Visit) -> Response:
+    door = await _door(dialect, request, visit)
     try:
         response = await (_streamed if door.streamed else _whole)(door, request, visit)
     except ModelTimeout as error:

@@ -15,7 +15,7 @@ _DOCUMENT: dict[str, object] = {}
 
 async def describe_api(request: Request) -> Response:
     if not _DOCUMENT:
-        _DOCUMENT.update(api_document(request.app.router.routes))
+        _DOCUMENT.update(api_document(request.app.routes.served))
     return json_response(_DOCUMENT)
 
 
