@@ -2,6 +2,11 @@ import asyncio
 import time
 from dataclasses import replace
 
+from hypothesis import given
+from hypothesis import settings as examples
+from hypothesis import strategies as st
+
+from agent_reach.ids import new_id
 from agent_reach.store.records import CallRow, Entry, KeyRow, Usage
 from agent_reach.store.snapshots import capture
 
@@ -36,6 +41,40 @@ async def test_one_of_many_racing_moves_wins_and_only_it_is_audited(acme):
     assert (row.status, row.outcome, row.state, row.idempotency_key) == ("ok", {"result": 1}, None, None)
     assert [found.status for found in await acme.audit.list()] == ["ok", "running"]
     assert await acme.audit.usage(0) == Usage(calls=1)
+
+
+STATUSES = st.sampled_from(["pending_approval", "running", "ok"])
+
+
+@examples(max_examples=20)
+@given(keys=st.lists(st.none() | st.sampled_from("abc"), min_size=1, max_size=6), data=st.data())
+async def test_changes_that_share_a_commit_end_as_they_would_one_by_one(acme, keys, data):
+    run = new_id()
+    rows = [call(f"{run}{n}", idempotency_key=key and run + key) for n, key in enumerate(keys)]
+    firsts = [n if key is None else keys.index(key) for n, key in enumerate(keys)]
+    holders = await asyncio.gather(*(acme.calls.insert(row, None) for row in rows))
+    assert holders == [None if first == n else rows[first] for n, first in enumerate(firsts)]
+
+    moves = data.draw(st.lists(st.tuples(st.sampled_from(rows), STATUSES, STATUSES), max_size=12))
+    expected, wins = {rows[first].call_id: rows[first] for first in firsts}, []
+    for n, (row, old, new) in enumerate(moves):
+        wins.append(row.call_id in expected and expected[row.call_id].status == old)
+        if wins[-1]:
+            expected[row.call_id] = replace(row, status=new, outcome={"n": n}, updated_at=n)
+    asked = (
+        acme.calls.move(row.call_id, old, new, entry(trace_id=run, detail={"n": n}), outcome={"n": n}, updated_at=n)
+        for n, (row, old, new) in enumerate(moves)
+    )
+    assert await asyncio.gather(*asked) == wins
+    assert [await acme.calls.get(row.call_id) for row in rows] == [expected.get(row.call_id) for row in rows]
+    audited = [found.detail["n"] for found in await acme.audit.list(trace_id=run)]
+    assert audited[::-1] == [n for n, won in enumerate(wins) if won]
+
+
+async def test_a_commit_of_many_large_rows_keeps_each_whole(acme):
+    rows = [call(f"c{n:03}", state={"text": str(n) * (300_000 if n % 50 == 0 else 9)}) for n in range(200)]
+    await asyncio.gather(*(acme.calls.insert(row, None) for row in rows))
+    assert await acme.calls.list(limit=200) == rows[::-1]
 
 
 async def test_calls_are_listed_newest_first_in_pages(store, acme):

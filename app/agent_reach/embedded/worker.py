@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapping
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
+from contextlib import aclosing
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -85,7 +85,10 @@ async def _pump(items: AsyncGenerator[T, None], put: Callable[[T], object]) -> N
 async def _hold(settings: Settings, variables: Mapping[str, str] | None, started: _Started) -> None:
     stop = asyncio.Event()
     try:
-        async with open_runtime(settings, variables=variables) as runtime, _counted_with_others(runtime):
+        async with (
+            open_runtime(settings, variables=variables) as runtime,
+            as_guest(runtime, *runtime.catalog.tenants.values()),
+        ):
             started.set_result((runtime, asyncio.get_running_loop(), stop))
             await stop.wait()
             await runtime.tasks.drain(settings.drain_timeout)  # while it is still counted with the others
@@ -93,12 +96,6 @@ async def _hold(settings: Settings, variables: Mapping[str, str] | None, started
         if started.done():
             raise
         started.set_exception(error)
-
-
-def _counted_with_others(runtime: Runtime) -> AbstractAsyncContextManager[None]:
-    """One guest does for all tenants, and none is needed if no tenant has a quota."""
-    guests = (as_guest(runtime, snapshot) for snapshot in runtime.catalog.tenants.values())
-    return next((guest for guest in guests if not isinstance(guest, nullcontext)), nullcontext())
 
 
 def _stop(loop: asyncio.AbstractEventLoop, stop: asyncio.Event, thread: threading.Thread) -> None:

@@ -167,9 +167,10 @@ class Peers:
         return leave
 
 
-def as_guest(runtime: Runtime, snapshot: Snapshot) -> AbstractAsyncContextManager[None]:
-    """For a command's call, so that it is counted with the servers' calls and with other commands'."""
-    rules = (rule for role in snapshot.roles.values() for rules in role.rules.values() for rule in rules)
-    if snapshot.quotas.model_fields_set or any(rule.spec.rate for rule in rules):
+def as_guest(runtime: Runtime, *snapshots: Snapshot) -> AbstractAsyncContextManager[None]:
+    """For a command's or a program's calls, so that they are counted with the servers' and with each other's."""
+    roles = (role for snapshot in snapshots for role in snapshot.roles.values())
+    rated = any(rule.spec.rate for role in roles for rules in role.rules.values() for rule in rules)
+    if rated or any(snapshot.quotas.model_fields_set for snapshot in snapshots):
         return Peers(runtime, new_id(), Worker(), guest=True).joined()
     return nullcontext()

@@ -10,7 +10,6 @@ from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
 from agent_reach.api.http import header, json_response, route, runtime_of
-from agent_reach.api.openapi.operation import OBJECT, TEXT, Operation, array, fields, one_of
 from agent_reach.config.settings import EnvSettings
 from agent_reach.errors import Forbidden, NotFound, ReachError
 from agent_reach.visit import Visit
@@ -96,21 +95,8 @@ async def resource_metadata(request: Request) -> Response:
 
 _PATHS = ("/mcp", "/mcp/{tenant}")
 _METADATA_PATHS = [_METADATA + path for path in ("", *_PATHS)]
-_MESSAGE = Operation(
-    "One message of the Model Context Protocol",
-    {200: fields({"jsonrpc": TEXT}, result=OBJECT, error=OBJECT), 202: None},
-    fields({"jsonrpc": one_of("2.0"), "method": TEXT}, id={"type": ["string", "integer"]}, params=OBJECT),
-    headers=dict.fromkeys(("MCP-Protocol-Version", "Mcp-Method", "Mcp-Name"), TEXT),
-    failure=fields({"error": fields({"message": TEXT})}),
-)
-_RESOURCE = Operation(
-    "Where an MCP client signs in (RFC 9728)",
-    {200: fields({"resource": TEXT}, authorization_servers=array(TEXT))},
-    keyed=False,
-)
 
 ROUTES = [
     *(Route(path, _Challenging(), methods=["POST"], name="mcp") for path in _PATHS),
     *(Route(path, resource_metadata) for path in _METADATA_PATHS),
 ]
-OPERATIONS = {f"POST {path}": _MESSAGE for path in _PATHS} | {f"GET {path}": _RESOURCE for path in _METADATA_PATHS}
