@@ -16,9 +16,6 @@ WAKE_EARLIER = f"""
 
 
 def upgrade():
-    # With the tenant in it, or a planner may prefer the primary key and read all the tenant's runs.
-    op.drop_index("runs_waiting")
-    op.execute("CREATE INDEX runs_waiting ON runs (tenant_id, waiting_on) WHERE waiting_on IS NOT NULL")
     trigger = f"CREATE TRIGGER wake_run AFTER UPDATE OF status ON calls {ENDS}"
     if op.get_bind().dialect.name != "postgresql":
         op.execute(f"{trigger} BEGIN {WAKE} END")
