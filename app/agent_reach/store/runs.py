@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import BigInteger, Boolean, Connection, Double, LargeBinary, Row, bindparam, exists, select
 
+from agent_reach.store.engine import Rows
 from agent_reach.store.records import Entry
 from agent_reach.store.scope import Scope
 from agent_reach.store.system import System
@@ -35,14 +36,17 @@ _STEPS = (run_steps.c.tenant_id == bindparam("tenant")) & (run_steps.c.run_id ==
 _KEY = (run_keys.c.tenant_id == bindparam("tenant")) & (run_keys.c.digest == bindparam("wanted"))
 _IS_DUE = runs.c.due <= bindparam("now")
 
-_ADD_RUN, _ADD_STEPS, _ADD_KEY = runs.insert(), run_steps.insert(), run_keys.insert()
+_ADD_RUN, _ADD_KEY = runs.insert(), run_keys.insert()
 _GET_RUN, _GET_KEY = select(runs).where(_RUN), select(run_keys).where(_KEY)
 _GET_STEPS = select(run_steps).where(_STEPS, run_steps.c.seq > bindparam("after")).order_by(run_steps.c.seq)
 _DROP_STEPS, _DROP_KEY = run_steps.delete().where(_STEPS), run_keys.delete().where(_KEY)
 
 _FENCED = runs.update().where(_RUN, runs.c.fence == bindparam("held"))
-_SAVE = _FENCED.returning(runs.c.cancelling)
-_RENEW = _SAVE.where(runs.c.status == "running", runs.c.waiting_on.is_(None))
+_RENEW = _FENCED.where(runs.c.status == "running", runs.c.waiting_on.is_(None)).returning(runs.c.cancelling)
+_SAVE = (
+    "UPDATE runs SET status = $1, due = $2, waiting_on = $3, updated_at = $4, outcome = $5 "
+    "WHERE tenant_id = $6 AND run_id = $7 AND fence = $8 RETURNING cancelling"
+)
 _FREE = select(runs.c.due, runs.c.waiting_on).where(_RUN, runs.c.status.in_(ACTIVE), _IS_DUE)
 _TAKE = runs.update().where(_RUN).values(status="running", fence=runs.c.fence + 1).returning(runs)
 
@@ -105,7 +109,7 @@ class Runs:
                 connection.execute(_ADD_RUN, values)
             elif not connection.execute(_FENCED, values | self._fence(row, fence)).rowcount:
                 return False
-            connection.execute(_ADD_STEPS, sealed)
+            scope.engine.insert(connection, run_steps, sealed)
             if key:
                 connection.execute(_ADD_KEY, key._asdict() | {"tenant_id": scope.tenant, "run_id": row.run_id})
             return True
@@ -140,17 +144,15 @@ class Runs:
     ) -> bool:
         """Store the row and new steps, unless the lease is lost. With `forget`, all its steps are erased instead."""
         scope, row.updated_at = self._scope, time.time()
-        values = {name: getattr(row, name) for name in ("status", "due", "waiting_on", "updated_at")}
-        values |= self._fence(row, row.fence)
-        values["outcome"] = row.outcome and scope.cipher.seal(row.outcome, f"outcome of {row.run_id}")
+        outcome = scope.cipher.seal(row.outcome, f"outcome of {row.run_id}") if row.outcome else None
+        values = row.status, row.due, row.waiting_on, row.updated_at, outcome, scope.tenant, row.run_id, row.fence
         sealed = [] if forget else self._sealed(row, steps)
 
-        def save(connection: Connection) -> Row[Any] | Literal[False]:
-            if not (found := connection.execute(_SAVE, values).all()):
+        def save(connection: Connection) -> Sequence[Any] | Literal[False]:
+            if not (found := scope.engine.fetch(connection, _SAVE, *values)):
                 return False
-            if sealed:
-                connection.execute(_ADD_STEPS, sealed)
-            if values["waiting_on"]:
+            scope.engine.insert(connection, run_steps, sealed)
+            if row.waiting_on:
                 self._wake(connection, row.run_id)
             if forget:
                 connection.execute(_DROP_STEPS, self._at(row.run_id))
@@ -160,7 +162,7 @@ class Runs:
 
         if (saved := await scope.write(save, *entries)) is False:
             return False
-        row.cancelling |= saved.cancelling
+        row.cancelling |= bool(saved[0])
         return True
 
     async def ask_to_cancel(self, run_id: str, entry: Entry) -> bool:
@@ -223,11 +225,9 @@ class Runs:
         """Make it due if it waits and need not."""
         connection.execute(_WAKE, self._at(run_id) | {"due": time.time()})
 
-    def _sealed(self, row: RunRow, steps: Sequence[Step]) -> list[dict[str, Any]]:
-        seal, place = self._scope.cipher.seal, {"tenant_id": self._scope.tenant, "run_id": row.run_id}
-        return [
-            place | {"seq": step["seq"], "data": seal(step, f"step {step['seq']} of {row.run_id}")} for step in steps
-        ]
+    def _sealed(self, row: RunRow, steps: Sequence[Step]) -> Rows:
+        seal, tenant = self._scope.cipher.seal, self._scope.tenant
+        return [(tenant, row.run_id, step["seq"], seal(step, f"step {step['seq']} of {row.run_id}")) for step in steps]
 
     def _decode(self, row: Row[Any]) -> RunRow:
         values = row._asdict()
