@@ -22,6 +22,11 @@ ROLE = "agent_reach"
 _POOL = 5
 _CONNECT_TIMEOUT = 5
 _SCHEMA_LOCK = "SELECT pg_advisory_xact_lock(1919246691, 0)"
+_SETTINGS = (
+    "idle_in_transaction_session_timeout = '30s'",  # a process that freezes must not hold its tenant's lock for ever
+    "enable_seqscan = off",  # a scan that was planned while a table was small would be kept as it grew
+    "jit = off",  # a scan that cannot be avoided then looks costly enough to compile
+)
 _DIALECT = dialect()  # type: ignore[no-untyped-call]
 _quote = _DIALECT.identifier_preparer.quote_identifier
 
@@ -31,8 +36,7 @@ class Postgres:
 
     def __init__(self, url: str, where: str, role: str, *, pooled: bool) -> None:
         self.where = where
-        # A process that freezes must not hold its tenant's lock for ever.
-        self._enter = f"SET LOCAL ROLE {_quote(role)}; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+        self._enter = "; ".join(f"SET LOCAL {each}" for each in (f"ROLE {_quote(role)}", *_SETTINGS))
         options: dict[str, Any] = {"dsn": url, "timeout": _CONNECT_TIMEOUT}
         if pooled:
             options |= {
