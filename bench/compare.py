@@ -7,7 +7,7 @@ import pkgutil
 from bench import ours, peers
 from bench.rig import Rig
 
-WORKS = ("chat", "history", "stream", "mcp", "invoke", "write")
+WORKS = ("chat", "history", "prose", "stream", "mcp", "invoke", "write")
 OURS = {"ours-sqlite": ours.on_sqlite, "ours-postgres": ours.on_postgres}
 
 

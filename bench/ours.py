@@ -76,6 +76,7 @@ def asks(headers):
     return {
         "chat": Ask(chat, works.small_chat("plain"), works.ANSWER, headers),
         "history": Ask(chat, works.long_chat("claude"), works.ANSWER, headers),
+        "prose": Ask(chat, works.prose_chat("claude"), works.ANSWER, headers),
         "stream": Ask(chat, works.small_chat("stream", stream=True), works.LAST_WORD, headers),
         "mcp": Ask("/mcp", works.mcp_call("order__get"), "shipped", headers | works.MCP_HEADERS),
         "invoke": Ask("/v1/capabilities/order__get/invoke", arguments, "shipped", headers),

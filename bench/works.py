@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from pydoc_data.topics import topics
 
 ANSWER = "The keyboard is in stock."
 LAST_WORD = "word99"
@@ -24,7 +25,7 @@ def small_chat(model, **more):
 
 
 def long_chat(model, turns=100, tools=30):
-    """About 1 KB a turn."""
+    """About 1 KB a turn, of one sentence over and over."""
     sentence = "The customer asked about order {n}, and we looked up its delivery, its price and what was in it. "
     messages = [{"role": "system", "content": "You help with orders."}]
     messages += [{"role": ("user", "assistant")[n % 2], "content": sentence.format(n=n) * 10} for n in range(turns + 1)]
@@ -37,6 +38,14 @@ def long_chat(model, turns=100, tools=30):
     functions = [{"name": f"tool_{n}", "description": f"Look up part {n}.", "parameters": schema} for n in range(tools)]
     offered = [{"type": "function", "function": function} for function in functions]
     return {"model": model, "messages": messages, "tools": offered, "max_tokens": 256}
+
+
+def prose_chat(model):
+    """The same with Python's own manual for text, which does not repeat itself and so compresses as real text does."""
+    chat, text = long_chat(model), " ".join(" ".join(dict(sorted(topics.items())).values()).split()[30_000:])
+    for n, message in enumerate(chat["messages"][1:]):
+        message["content"] = text[n * 1000 :][: len(message["content"])]
+    return chat
 
 
 def mcp_call(tool):

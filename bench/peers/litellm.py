@@ -43,4 +43,4 @@ def start(rig):
     asks = ours.asks({"authorization": f"Bearer {key}"})
     with rig.start(command, port, env=_ENV | {f"LITELLM_LOCAL_{name}": "True" for name in _BUNDLED}) as server:
         server.ready, server.version = server.wait_until_ready("/health/liveliness"), version
-        yield server, {work: asks[work] for work in ("chat", "history", "stream")}
+        yield server, {work: asks[work] for work in ("chat", "history", "prose", "stream")}

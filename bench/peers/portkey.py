@@ -25,6 +25,7 @@ def start(rig):
     asks = {
         "chat": ask("openai", "/plain/v1", works.small_chat("plain"), works.ANSWER),
         "history": ask("anthropic", "/anthropic/v1", works.long_chat("claude"), works.ANSWER),
+        "prose": ask("anthropic", "/anthropic/v1", works.prose_chat("claude"), works.ANSWER),
         "stream": ask("openai", "/stream/v1", works.small_chat("stream", stream=True), works.LAST_WORD),
     }
     with rig.start(command, port, env={"NODE_ENV": "production"}) as server:

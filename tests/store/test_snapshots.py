@@ -8,7 +8,7 @@ from agent_reach.config.secrets import Masker
 from agent_reach.outbound.messages import Attempt, Request
 from agent_reach.store.audit import MAX_STEPS
 from agent_reach.store.records import Entry, Step
-from agent_reach.store.snapshots import MAX_BODY, MAX_SNAPSHOT, capture, decode
+from agent_reach.store.snapshots import MAX_BODY, MAX_SNAPSHOT, capture, decode, remask
 from agent_reach.store.traces import read, trace_json
 
 
@@ -98,3 +98,13 @@ def test_a_trace_flags_slow_steps_and_does_not_count_the_wait_for_an_approval():
     assert (found["model_ms"], found["tool_ms"], found["total_ms"], found["slow"]) == (5000, 4500, 9500, False)
     found = trace(("model", 106, 5001), ("run", 111, 11_000))
     assert (found["steps"][0]["slow"], found["total_ms"], found["slow"]) == (True, 11_000, True)
+
+
+@given(body=st.binary(max_size=40), times=st.sampled_from([1, 1000]))
+def test_a_snapshot_of_any_size_opens_whole_and_can_be_masked_later(body, times):
+    sent = base64.b64encode(body * times) + b" DE893704"
+    kept = capture([attempt(body=sent)], None, [])
+    assert len(kept) < 8192
+    assert decode(kept)["attempts"][0]["request"]["body"] == sent.decode()
+    masked = decode(remask(kept, Masker([" DE893704"])))
+    assert masked["attempts"][0]["request"]["body"] == sent.decode().replace(" DE893704", "***")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import unquote
 
+import lz4.block  # type: ignore[import-untyped]
 import msgspec
 
 from agent_reach.config.secrets import MASK, Masker, looks_secret
@@ -22,8 +23,11 @@ _PASSWORD = re.compile(r"^([^/]*//[^/:?]*:)[^/?]*@")
 
 # A snapshot is MessagePack, so that bodies are copied in as they are: the attempts' heads as JSON, their figures,
 # and the parts, each with its size before the cut. The parts are the payload, then each attempt's request and reply.
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(tuple[bytes, list[Any], list[tuple[bytes, int]]]).decode
+# A large one is compressed, behind a byte that MessagePack never uses.
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(tuple[bytes, list[Any], list[tuple[bytes, int]]]).decode
+_LZ4 = b"\xc1"
+_LARGE = 8192
 
 
 def capture(attempts: Sequence[Attempt], payload: dict[str, Any] | None, maskers: Sequence[Masker]) -> bytes:
@@ -79,6 +83,16 @@ def decode(snapshot: bytes) -> dict[str, Any]:
     if len(payload) < size:
         return {"payload": None, "payload_cut": _body(payload, size), "attempts": attempts}
     return {"payload": loads(payload), "attempts": attempts}
+
+
+def _pack(fields: tuple[Any, ...]) -> bytes:
+    """LZ4 halves prose in about the time that writing the other half would take. Zstandard takes longer."""
+    packed = _encode(fields)
+    return packed if len(packed) < _LARGE else _LZ4 + bytes(lz4.block.compress(packed))
+
+
+def _unpack(snapshot: bytes) -> tuple[bytes, list[Any], list[tuple[bytes, int]]]:
+    return _decode(lz4.block.decompress(snapshot[1:]) if snapshot.startswith(_LZ4) else snapshot)
 
 
 def _head(attempt: Attempt) -> tuple[Any, ...]:

@@ -107,8 +107,6 @@ def _connect(path: Path) -> sqlite3.Connection:
     deadline = time.monotonic() + WRITE_TIMEOUT
     while True:
         try:
-            # The page size takes effect in a new file. Larger pages take a third less to write a long prompt.
-            connection.execute("PRAGMA page_size=16384")
             # FULL syncs the log at each commit, so an acknowledged record outlives a power cut.
             # secure_delete overwrites what was scrubbed or erased, which would otherwise linger in free pages.
             connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
