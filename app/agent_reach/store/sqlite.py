@@ -19,7 +19,7 @@ from agent_reach.store.engine import WRITE_TIMEOUT, Rows, T, Work, names
 
 _READERS = 4
 _ROWS_PER_INSERT = 64
-_BYTES_PER_INSERT = 512 * 1024
+_BYTES_PER_INSERT = 256 * 1024
 """A cached statement keeps a copy of its last values, and there is one for each number of rows."""
 
 

@@ -1,5 +1,6 @@
 """`reach serve`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -21,6 +22,9 @@ def serve(
     config: common.ConfigOption = None,
 ) -> None:
     """Migrate the database, then serve the API and the console."""
+    # Read as the server and the HTTP engine load. Their allocator would hold megabytes of huge pages, to no gain.
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+
     from agent_reach.observe.logs import set_up_logs
     from agent_reach.server import claim_port
     from agent_reach.server.workers import Worker, as_worker, supervise
