@@ -67,3 +67,28 @@ async def test_a_slip_is_not_taken_for_a_deletion(server, backend, change):
     (server.folder / ORDER).symlink_to("gone.yaml")
     assert "broken link" in str((await change(server, {})).problems)
     assert await tools(server) == ALL
+
+
+async def test_a_file_that_was_away_for_a_moment_is_served_again(server, backend, change):
+    paid = (server.folder / PAID).read_text()
+    await change(server, {OTHER: BROKEN, PAID: None})
+    await change(server, {PAID: service(backend.url, approval={"by": "admin"})})
+    assert await tools(server) == ALL - {"paid__get"}
+    await change(server, {PAID: paid})
+    assert await tools(server) == ALL
+
+
+async def test_what_has_only_moved_keeps_its_old_name_until_the_new_one_is_served(server, backend, change):
+    order, refunds = (server.folder / ORDER).read_text(), "capabilities/acme/refunds.yaml"
+    for moved in ("orders.yaml", "order copy.yaml", "billing/order.yaml"):
+        assert (await change(server, {ORDER: None, f"capabilities/acme/{moved}": order, OTHER: BROKEN})).problems
+        assert await tools(server) == ALL
+        await change(server, {ORDER: order, f"capabilities/acme/{moved}": None})
+
+    half = service(backend.url, "refund")
+    assert (await change(server, {ORDER: service(backend.url), refunds: half.replace("base_url", "url")})).problems
+    assert await tools(server) == ALL
+    await change(server, {refunds: None})
+    assert await tools(server) == ALL - {"order__refund"}
+    await change(server, {refunds: half, OTHER: None})
+    assert await tools(server) == ALL - {"order__refund"} | {"refunds__refund"}

@@ -1,5 +1,6 @@
 """Capabilities and agents that are gone from the config, while their owner's last good files are still served.
 
+What has only moved or been renamed is not gone: its old name is served until the new one can be.
 Their names are kept in a hidden file among those files, so that they are stored with them and go when they do.
 """
 
@@ -7,11 +8,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from agent_reach.catalog.agents import AGENT, Agent
+from agent_reach.catalog.agents import AGENT
 from agent_reach.catalog.compiler import Catalog
 from agent_reach.catalog.layout import owner_of
 from agent_reach.catalog.loader import Loaded
-from agent_reach.catalog.services import Service
 from agent_reach.catalog.snapshot import Snapshot
 from agent_reach.config.folder import YAML_SUFFIXES, Folder
 from agent_reach.jsonio import dumps, loads
@@ -30,36 +30,52 @@ def _stem(file: str) -> str:
     return file.rpartition(".")[0]
 
 
-def _names(loaded: Loaded[Any]) -> set[str]:
-    if isinstance(loaded.value, Agent):
-        return {AGENT + loaded.value.name}
-    return set(loaded.value.names) if isinstance(loaded.value, Service) else set()
+def _definitions(loaded: Loaded[Any]) -> dict[str, Any]:
+    """Each capability or agent in a file, as it is written."""
+    source, section = loaded.source, loaded.source.document.file.partition("/")[0]
+    if section == "agents":
+        return {AGENT + source.name: source.written}
+    listed = (source.written or {}).get("capabilities") if section == "capabilities" else None
+    return {f"{source.name}__{key}": each for key, each in listed.items()} if isinstance(listed, dict) else {}
 
 
 def withdrawals(served: Catalog, folder: Folder, written: Catalog) -> dict[str, bytes]:
     """The records to keep with `served`. `written` is `folder` compiled with nothing held back."""
+    kept = served.folder.files
+    held = {owner_of(file) for file, content in kept.items() if folder.files.get(file) != content}
+    before, after = (
+        {file: _definitions(loaded) for file, loaded in catalog.files.items() if owner_of(file) in held}
+        for catalog in (served, written)
+    )
+    new_files = {(owner_of(file), content) for file, content in folder.files.items() if file not in kept}
+    old_definitions = _by_name(before)
+    newly_named = {(key[0], repr(each)) for key, each in _by_name(after).items() if key not in old_definitions}
     unread = tuple(problem.file for problem in folder.problems if problem.file.endswith("/"))
     files = (*folder.files, *(problem.file for problem in folder.problems))
     present = {_stem(file): file for file in files if file.lower().endswith(YAML_SUFFIXES)}
-    gone: dict[str | None, set[str]] = {}
-    for file, old in served.files.items():
-        if (now := present.get(_stem(file))) is None:
-            names = set() if file.startswith(unread) else _names(old)
-        else:  # in a file with a mistake, what seems to be gone may only be misplaced
-            new = written.files.get(now, old)
-            names = set() if new is old or new.problems else _names(old) - _names(new)
-        if names:
-            gone.setdefault(owner_of(file), set()).update(names)
-    return {
-        _record(owner): dumps(sorted(names | _recorded(served.folder.files, owner))) for owner, names in gone.items()
-    }
+
+    gone = {owner: _recorded(kept, owner) for owner in held}
+    for file, old in before.items():
+        owner, now = owner_of(file), present.get(_stem(file))
+        if folder.files.get(file) == kept[file] or (owner, kept[file]) in new_files:  # put back, or moved whole
+            gone[owner] -= old.keys()
+        elif now is None and not file.startswith(unread):
+            gone[owner] |= old.keys()
+        elif now in after and not written.files[now].problems:  # or what seems to be gone may only be misplaced
+            gone[owner] |= old.keys() - after[now].keys()
+        gone[owner] -= {name for name, each in old.items() if (owner, repr(each)) in newly_named}
+    return {_record(owner): dumps(sorted(names)) for owner, names in gone.items() if names or _record(owner) in kept}
+
+
+def _by_name(files: Mapping[str, Mapping[str, Any]]) -> dict[tuple[str | None, str], Any]:
+    return {(owner_of(file), name): each for file, found in files.items() for name, each in found.items()}
 
 
 def without_withdrawn(catalog: Catalog, files: Mapping[str, bytes]) -> Catalog:
     tenants, shared = dict(catalog.tenants), _recorded(files, None)
     for tenant, snapshot in catalog.tenants.items():
-        if shared or _record(tenant) in files:
-            tenants[tenant] = _without(snapshot, {None: shared, tenant: _recorded(files, tenant)}, tenant)
+        if (own := _recorded(files, tenant)) or shared:
+            tenants[tenant] = _without(snapshot, {None: shared, tenant: own}, tenant)
     return replace(catalog, tenants=tenants)
 
 
