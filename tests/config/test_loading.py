@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from agent_reach.catalog.editor_schemas import editor_schema
 from agent_reach.config.document import Document
 from agent_reach.config.picks import compile_pick
-from agent_reach.config.variables import read_variables
+from agent_reach.config.settings import Settings
+from agent_reach.config.variables import expand, read_variables
 from agent_reach.config.yaml import read_yaml
 from agent_reach.errors import SetupError
 from tests.config.test_cascades import found
@@ -47,11 +48,29 @@ def test_nesting_is_counted_through_anchors_and_aliases():
     assert "nesting is over" in problems(anchors + f"- {'[' * 59}*c{']' * 59}")
 
 
-@pytest.mark.parametrize("wrong", ['B="open\nC=3\nD="4"', "B: 2"])
-def test_a_line_of_dotenv_that_cannot_be_read_is_not_skipped(tmp_path, wrong):
+@pytest.mark.parametrize("wrong", ['B="open\nREACH_CONCURRENCY=3\nD="4"', "B: 2\nexport REACH_CONCURRENCY='3'x"])
+def test_a_line_of_dotenv_that_cannot_be_read_fails_what_needs_it(tmp_path, monkeypatch, wrong):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / ".env").write_text(f"A=1\n\n{wrong}\n")
-    with pytest.raises(SetupError, match=r"\.env:3:1: write NAME=value"):
-        read_variables(tmp_path, None)
+    usage = expand(read_yaml("a.yaml", b"a: ${A}\nb: ${B:-default}"), read_variables(None, None), None, ())
+    assert [str(each).partition(" cannot be read")[0] for each in usage.unset] == [
+        "a.yaml:2:4: variable B has no value, since .env:3:1"
+    ]
+    with pytest.raises(SetupError, match=r"REACH_CONCURRENCY: \.env:\d:1 cannot be read; write NAME=value"):
+        Settings.load()
+    monkeypatch.setenv("REACH_CONCURRENCY", "5")
+    assert Settings.load().concurrency == 5
+
+
+def test_a_dotenv_can_be_shared_with_a_shell_and_compose(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text(
+        "#!/bin/sh\nset -a\n[ -f local.env ] && . ./local.env\nTHEIRS: 80\nQUOTED='it'\\''s'\n# A=0\n"
+        'export A=1 # one\nPEM="two\nlines"\nexport A PEM\nREACH_CONCURRENCY=${A}0\nREACH_REDIS_URL=\nset +a\n'
+    )
+    variables, settings = read_variables(None, None), Settings.load()
+    assert (variables["A"], variables["PEM"], settings.concurrency, settings.redis_url) == ("1", "two\nlines", 10, None)
+    assert not caplog.records
 
 
 def test_an_editor_is_told_what_each_key_means():

@@ -1,13 +1,16 @@
 """Settings, from `REACH_*` variables and `.env`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from dotenv.main import resolve_variables
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agent_reach.config.described import Described
+from agent_reach.config.dotenv import Unreadable, read_dotenv
 from agent_reach.errors import SetupError
 
 
@@ -15,19 +18,23 @@ class EnvSettings(BaseSettings, Described):
     """A part with settings of its own subclasses this, beside the code that reads them."""
 
     model_config = SettingsConfigDict(
-        env_prefix="REACH_",
-        env_file=".env",
-        env_file_encoding="utf-8-sig",
-        env_ignore_empty=True,
-        extra="ignore",
-        frozen=True,
-        defer_build=True,
+        env_prefix="REACH_", env_ignore_empty=True, extra="ignore", frozen=True, defer_build=True
     )
 
     @classmethod
     def load(cls, **overrides: Any) -> Self:
+        """The first that has a setting wins: `overrides`, the environment, `.env`."""
+        given = {name: value for name, value in overrides.items() if value is not None}
+        written = resolve_variables(read_dotenv(Path(".env")).items(), override=True)
+        written = {variable.upper(): value for variable, value in written.items()}
+        for name in cls.model_fields.keys() - given.keys():
+            value = None if os.environ.get(variable := f"REACH_{name.upper()}") else written.get(variable)
+            if isinstance(value, Unreadable):
+                raise SetupError(f"{variable}: {value.advice}")
+            if value:
+                given[name] = value
         try:
-            return cls(**{name: value for name, value in overrides.items() if value is not None})
+            return cls(**given)
         except ValidationError as error:
             lines = [
                 f"REACH_{str(found['loc'][0]).upper()}: {found['msg'].removeprefix('Value error, ')}"

@@ -8,9 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
-from dotenv.parser import parse_stream
-
 from agent_reach.config.document import Document, Key, Place
+from agent_reach.config.dotenv import Unreadable, read_dotenv
 from agent_reach.config.problems import Problem
 from agent_reach.config.secrets import looks_secret
 from agent_reach.errors import SetupError
@@ -37,10 +36,8 @@ class Expanded(str):
 
 def read_variables(folder: Path | None, secrets_dir: Path | None) -> dict[str, str]:
     """The first that has a variable wins: the environment, the secrets folder, `.env` here, the config's `.env`."""
-    values: dict[str, str] = {}
+    values = read_dotenv((folder or Path()) / ".env") | read_dotenv(Path(".env"))
     try:
-        for source in ((folder or Path()) / ".env", Path(".env")):
-            values |= _read_dotenv(source)
         for source in secrets_dir.iterdir() if secrets_dir else ():
             if source.is_file() and source.name.isidentifier():
                 values[source.name] = source.read_text("utf-8-sig").rstrip("\r\n")
@@ -49,18 +46,6 @@ def read_variables(folder: Path | None, secrets_dir: Path | None) -> dict[str, s
     except OSError as error:
         raise SetupError(f"cannot read variables from {error.filename}: {error.strerror}") from None
     return values | dict(os.environ)
-
-
-def _read_dotenv(source: Path) -> dict[str, str]:
-    """`dotenv_values` skips what it cannot parse, and a quote left open can take the lines after it along."""
-    if not source.exists() or source.is_dir():  # a virtual environment is often called .env
-        return {}
-    with source.open(encoding="utf-8-sig") as stream:
-        found = list(parse_stream(stream))
-    for text, start in (each.original for each in found if each.error):
-        line = start + text.removesuffix(text.lstrip()).count("\n")
-        raise SetupError(f"{source}:{line}:1: write NAME=value, and close any quote around the value")
-    return {each.key: each.value for each in found if each.key and each.value is not None}
 
 
 @dataclass(slots=True)
@@ -93,9 +78,12 @@ def expand(document: Document, variables: Mapping[str, str], tenant: str | None,
                 usage.secret.add(name)
                 document.masker.add(value or "")
             document.masker.add(*_URL_PASSWORD.findall(value or ""))
-            if value or default is not None:
+            if isinstance(value, Unreadable):
+                message = f"variable {name} has no value, since {value.advice}"
+            elif value or default is not None:
                 return value or default
-            message = f"variable {name} is not set; set it in the environment, .env or the secrets folder"
+            else:
+                message = f"variable {name} is not set; set it in the environment, .env or the secrets folder"
             usage.unset[place.describe(message)] = name
             return None
         document.problems.append(place.describe(message))
