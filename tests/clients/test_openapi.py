@@ -111,5 +111,5 @@ async def test_a_bare_call_honours_its_key_and_an_unreadable_one_is_audited(serv
     for _ in range(2):
         await server.post("/v1/tools/order__refund", {"order_id": "7", "amount": 5}, headers={"idempotency-key": "k"})
     assert len(backend.requests) == 1
-    assert (await server.post("/v1/tools/order__get", [])).status_code == 400
+    assert (await server.post("/v1/tools/order__get", [])).status_code == 422
     assert (await server.audit(kind="call"))[-1].status == "refused"

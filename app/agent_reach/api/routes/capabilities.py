@@ -1,5 +1,7 @@
 """List the caller's capabilities, and call one."""
 
+from typing import Any
+
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -30,20 +32,30 @@ async def list_capabilities(request: Request, visit: Visit) -> Response:
     return json_response({"data": [tool(each, form) for each in listed]})
 
 
-async def invoke(request: Request, visit: Visit) -> Response:
+async def invoke(request: Request, visit: Visit, *, bare: bool = False) -> Response:
     name, calls = request.path_params["name"], runtime_of(request).calls
     try:
         body = await read_json(request)
-        if not body.keys() <= _BODY_KEYS:
-            raise BadRequest('The body has only "arguments" and "context", as in {"arguments": {"id": "7"}}.')
-        if body.get("context") is not None:
-            visit.context = visit.context | checked_context(body["context"])
+        arguments = body if bare else _unwrapped(body, visit)
     except (BadRequest, TooLarge) as unreadable:
         error: ReachError = InvalidArguments(unreadable.message) if unreadable.status == 400 else unreadable
         await calls.refuse(visit, name, error)
         raise error from None
-    arguments = {} if body.get("arguments") is None else body["arguments"]
     return outcome_response(await calls.invoke(visit, name, arguments, key=header(request, b"idempotency-key")))
+
+
+async def call_tool(request: Request, visit: Visit) -> Response:
+    """OpenAPI clients make a tool's parameters from the top of its body, so here the arguments are the whole of it."""
+    return await invoke(request, visit, bare=True)
+
+
+def _unwrapped(body: dict[str, Any], visit: Visit) -> Any:
+    """The arguments. The context beside them joins the visit's."""
+    if not body.keys() <= _BODY_KEYS:
+        raise BadRequest('The body has only "arguments" and "context", as in {"arguments": {"id": "7"}}.')
+    if body.get("context") is not None:
+        visit.context = visit.context | checked_context(body["context"])
+    return {} if body.get("arguments") is None else body["arguments"]
 
 
 async def switch_off(request: Request, visit: Visit) -> Response:
@@ -62,6 +74,7 @@ async def _switch(request: Request, visit: Visit, *, off: bool) -> Response:
 
 ROUTES = [
     route("POST", "/v1/capabilities/{name:path}/invoke", invoke),
+    route("POST", "/v1/tools/{name}", call_tool),
     route("GET", "/v1/capabilities", list_capabilities),
     route("POST", "/v1/capabilities/{name}/off", switch_off),
     route("POST", "/v1/capabilities/{name}/on", switch_on),
