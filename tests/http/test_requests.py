@@ -227,15 +227,14 @@ async def test_a_write_is_retried_with_one_key_only_where_the_backend_honours_it
         ('input: {id: string}\nrequest: {path: "/a/{id}"}', "{{ id }}"),
         ("request: {path: /a/../b}", "shorten base_url"),
         ('request: {path: "https://b.internal/a"}', "leave the scheme and host out"),
-        ("request: {json: {a: 1}}", "add method: POST"),
-        ("request: {method: POST, json: {}, form: {}}", "keep one of json and form"),
-        ('input: {x: string}\nrequest: {method: POST, json: \'{"a": "{{ x }}"}\'}', "write it as data"),
-        ('input: {x: string}\nrequest: {method: POST, xml: "<a>{{ x }}</a>"}', "under one root element"),
-        ("request: {method: POST, xml: {s:A: 1}}", "@xmlns:s"),
+        ("request: {json: {}, form: {}}", "keep one of json and form"),
+        ('input: {x: string}\nrequest: {json: \'{"a": "{{ x }}"}\'}', "write it as data"),
+        ('input: {x: string}\nrequest: {xml: "<a>{{ x }}</a>"}', "under one root element"),
+        ("request: {xml: {s:A: 1}}", "@xmlns:s"),
         ("request: {query: {ids: [1]}, styles: {idz: comma}}", "did you mean 'ids'"),
         ("request: {headers: {Host: b.internal}}", "remove it"),
-        ("request: {method: POST, multipart: {f: {content: a, file_name: b}}}", "did you mean 'filename'"),
-        ("request: {method: POST, converter: json:dumps}", "only the operator's files"),
+        ("request: {multipart: {f: {content: a, file_name: b}}}", "did you mean 'filename'"),
+        ("request: {converter: json:dumps}", "only the operator's files"),
         ("request: {}\nresponse: {converter: json:loads}", "only the operator's files"),
         ("level: write\nrequest: {}\npaginate: {items: a}", "only a read"),
         ("request: {}\npaginate: {items: a}\nresponse: {select: items}", "keep the flag"),
@@ -244,3 +243,9 @@ async def test_a_write_is_retried_with_one_key_only_where_the_backend_honours_it
 def test_a_mistake_in_a_request_is_a_load_error_with_its_remedy(mistakes, capability, remedy):
     (problem,) = mistakes(capability)
     assert remedy in problem
+
+
+@pytest.mark.parametrize(("named", "method"), [("", "POST"), (", method: GET", "GET")])
+async def test_a_body_is_posted_unless_the_method_is_named(serve, backend, named, method):
+    await (await serve(f"request: {{json: {{a: 1}}{named}}}"))()
+    assert (backend.requests[0].method, backend.requests[0].json) == (method, {"a": 1})

@@ -30,17 +30,15 @@ class Draft:
 class RequestTemplate:
     def __init__(self, base_url: str, spec: RequestSpec, scope: Scope, site: Site, place: Place) -> None:
         self._base_url, self._root, self._spec = base_url, base_url.rstrip("/"), spec
-        # Some servers answer 411 to a POST with no Content-Length.
-        self._no_body = {"content-length": "0"} if spec.method in ("POST", "PUT", "PATCH") else {}
         self._path = compile_path(spec.path, scope, place / "path")
         self._query = compile_value(spec.query, scope, place / "query") if spec.query else None
         self._headers = compile_headers(spec.headers, scope, place / "headers")
         self._cookies = compile_value(spec.cookies, scope, place / "cookies") if spec.cookies else None
         self._declared = frozenset(spec.query)
         self.body = compile_body(spec, scope, site, place)
-        if self.body and "method" not in spec.model_fields_set:
-            # Most servers drop the body of a GET and answer all the same.
-            place.problem("a request with a body must name its method; add method: POST, or GET if that is meant")
+        self._method = spec.method or ("POST" if self.body else "GET")
+        # Some servers answer 411 to a POST with no Content-Length.
+        self._no_body = {"content-length": "0"} if self._method in ("POST", "PUT", "PATCH") else {}
         if not isinstance(spec.form, str):
             fields = [*spec.query, *(spec.form if isinstance(spec.form, dict) else ())]
             for name in spec.styles.keys() - fields:
@@ -63,6 +61,6 @@ class RequestTemplate:
         if draft.query and (query := encode_pairs(draft.query, spec.styles, self._declared)):
             url = f"{url}?{query}"
         if self.body is None or draft.body is ABSENT:
-            return Request(spec.method, url, draft.headers | self._no_body)
+            return Request(self._method, url, draft.headers | self._no_body)
         content_type, content = self.body.encode(draft.body)
-        return Request(spec.method, url, {"content-type": spec.content_type or content_type} | draft.headers, content)
+        return Request(self._method, url, {"content-type": spec.content_type or content_type} | draft.headers, content)

@@ -15,7 +15,8 @@ BODIES = ("json_", "form", "multipart", "xml", "text", "base64", "converter")
 
 
 class RequestSpec(Spec):
-    method: Annotated[Method, BeforeValidator(lambda name: name.upper() if isinstance(name, str) else name)] = "GET"
+    method: Annotated[Method | None, BeforeValidator(lambda it: it.upper() if isinstance(it, str) else it)] = None
+    """GET by default, or POST if there is a body."""
     path: TemplateText = ""
     """Added to `base_url`. Each `{{ }}` is escaped, so it stays inside its segment."""
     query: dict[str, Any] = Field(default_factory=dict)
