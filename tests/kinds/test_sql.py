@@ -179,20 +179,24 @@ async def test_mysql_types_come_out_exact_and_a_change_that_cannot_be_undone_is_
 
 
 @asynccontextmanager
-async def cutting(url, after):
-    """A proxy that passes on the first message that has `after` in it, and hangs up in place of the answer."""
+async def cutting(url, after, forgotten=()):
+    """A proxy that passes on the first message that has `after` in it, and hangs up in place of the answer.
+
+    Once `forgotten` has an item, the connections that were open by then carry nothing.
+    """
     port, armed = urlsplit(url).port, [True]
 
     async def serve(reader, writer):
         answers, requests = await asyncio.open_connection("127.0.0.1", port)
-        cut = []
+        cut, known = [], len(forgotten)
 
         async def carry(source, target):
             with closing(writer), closing(requests), suppress(OSError):
                 while (data := await source.read(65536)) and not (cut and source is answers):
                     if source is reader and armed and after in data.lower():
                         cut.append(armed.pop())
-                    target.write(data)
+                    if len(forgotten) == known:
+                        target.write(data)
 
         await asyncio.gather(carry(reader, requests), carry(answers, writer))
 
@@ -328,3 +332,21 @@ async def test_no_more_connections_are_opened_than_the_pool_allows(db):
     server = await db.serve(who="select pg_backend_pid() as id from pg_sleep(0.02)")
     results = await asyncio.gather(*(server.result("db__who") for _ in range(10)))
     assert len({result["rows"][0]["id"] for result in results}) <= 2
+
+
+@only("postgres")
+async def test_connections_that_a_firewall_has_forgotten_cost_one_wait_between_them(db, monkeypatch):
+    monkeypatch.setattr("agent_reach.capabilities.sql.database._GRACE", 0.3)
+    async with cutting(db.url, b"never", forgotten := []) as url:
+        add = ADD | {"retry": {"times": 0}, "timeouts": {"read": 0.3}}
+        server = await db.serve(url, add=add, nap="select 1 from pg_sleep(0.02)")
+        await asyncio.gather(server.result("db__nap"), server.result("db__nap"))
+        forgotten.append(True)
+        await server.result("db__add", {"sku": "N"})
+    assert db.count() == 4
+
+
+@only("sqlite")
+async def test_regexp_takes_any_column_and_any_pattern_in_linear_time(db):
+    statement = f"select sku from stock where quantity regexp '^5$' and not '{'a' * 60}!' regexp '(a+)+$'"
+    assert (await (await db.serve(find=statement)).result("db__find"))["rows"] == [{"sku": "A"}]

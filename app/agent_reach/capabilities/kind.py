@@ -36,6 +36,8 @@ class Invocation:
     """What templates see: the arguments, `caller` and `context`."""
     attempts: list[Attempt] = field(default_factory=list)
     """Hand this to `Client.send`, or append to it, so that each exchange is in the trace."""
+    in_doubt: bool = True
+    """An adapter that is cut off by the total timeout may clear this, if it knows that nothing was done."""
 
 
 @dataclass(frozen=True, slots=True)

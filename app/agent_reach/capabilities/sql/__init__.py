@@ -85,6 +85,6 @@ class SqlAdapter(Adapter[dict[str, Any]]):
 
     async def send(self, prepared: dict[str, Any], call: Invocation) -> Any:
         with noted(call, "SQL", self.target, {"statement": self.source, "parameters": prepared}) as attempt:
-            result = await self.database.get().run(self.query, prepared)
+            result = await self.database.get().run(self.query, prepared, call)
             attempt.reply = dumps(result)
             return result

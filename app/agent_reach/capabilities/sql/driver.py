@@ -33,6 +33,9 @@ class Rows:
 class Driver(ABC):
     """`connection` is the driver library's own object."""
 
+    atomic = True
+    """A statement that is never committed changes nothing."""
+
     def __init__(self, address: Address, max_bytes: int) -> None:
         self.address, self.max_bytes = address, max_bytes
 
@@ -64,8 +67,8 @@ class Driver(ABC):
     async def rollback(self, connection: Any) -> None:
         await connection.execute("rollback")
 
-    async def left_changes(self, connection: Any, query: Query, *, rolled_back: bool) -> bool:
-        """Whether a write that we never committed may have changed something all the same."""
+    async def left_changes(self, connection: Any, query: Query) -> bool:
+        """Whether a write that was rolled back may have changed something all the same."""
         return False
 
 

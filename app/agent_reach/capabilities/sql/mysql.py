@@ -19,6 +19,8 @@ _INCOMPLETE_ROLLBACK = 1196
 
 
 class Mysql(Driver):
+    atomic = False
+
     async def connect(self, tls: ssl.SSLContext | None) -> Any:
         address = self.address
         connection: Any = Connection(  # type: ignore[no-untyped-call]
@@ -77,9 +79,9 @@ class Mysql(Driver):
             await connection.ensure_closed()
         self.abandon(connection)
 
-    async def left_changes(self, connection: Any, query: Query, *, rolled_back: bool) -> bool:
+    async def left_changes(self, connection: Any, query: Query) -> bool:
         # Procedures and schema changes commit by themselves, and MyISAM tables cannot be rolled back.
-        if not rolled_back or query.statement.verb == "call" or query.statement.changes_schema:
+        if query.statement.verb == "call" or query.statement.changes_schema:
             return True
         try:
             return any(code == _INCOMPLETE_ROLLBACK for _, code, _ in await connection.show_warnings() or ())

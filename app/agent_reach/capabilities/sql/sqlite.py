@@ -1,15 +1,17 @@
 """SQLite, for the operator's own files."""
 
 import asyncio
-import re
 import sqlite3
 import ssl
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
+
+import jsonschema_rs
 
 from agent_reach.capabilities.sql.driver import Driver, Query, Rows, refused, scalar
 from agent_reach.errors import BackendError
@@ -98,9 +100,15 @@ class Sqlite(Driver):
         connection.thread.shutdown(wait=False)
 
 
-def _regexp(pattern: str, text: str | None) -> bool | None:
+def _regexp(pattern: str, value: Any) -> bool | None:
     """SQLite has the operator, and leaves its meaning to the application."""
-    return None if text is None else re.search(pattern, text) is not None
+    return None if value is None else _compiled(pattern).is_valid(str(value))
+
+
+@lru_cache(32)
+def _compiled(pattern: str) -> jsonschema_rs.Validator:
+    """Not Python's `re`, in which one pattern from a model could stall the whole process."""
+    return jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=jsonschema_rs.RegexOptions())
 
 
 DRIVER = Sqlite
