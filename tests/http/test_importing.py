@@ -287,3 +287,23 @@ async def test_a_default_that_breaks_its_own_format_is_not_sent(served, backend)
     days = [param(name, {"type": "string", "format": "date", "default": name}) for name in ("today", "2027-01-31")]
     await (await served(described({"parameters": days}, method="get")))()
     assert backend.requests[-1].query == {"2027-01-31": ["2027-01-31"]}
+
+
+async def test_a_format_gives_way_to_the_form_that_the_description_shows(served, backend):
+    def of(name, form, **more):
+        return param(name, {"type": "string", "format": form}) | more
+
+    parameters = [
+        of("on", "date-time", description="Specify a date as `YYYY-MM-DD` in UTC."),
+        of("from", "date", description="As `YYYY-MM-DD`, or `>=YYYY-MM-DD`."),
+        of("user", "uuid", example="me"),
+        of("hook", "uri"),
+        of("day", "date", description="ISO 8601: YYYY-MM-DD."),
+        of("at", "date-time", description="As yyyy-MM-dd'T'HH:mm:ss."),
+    ]
+    tool = await served(described({"parameters": parameters}, method="get"))
+    given = {"on": "2027-01-31", "from": ">=2027-01-31", "user": "me", "hook": ""}
+    await tool(**given)
+    assert backend.requests[-1].target.endswith("?on=2027-01-31&from=%3E%3D2027-01-31&user=me&hook=")
+    with pytest.raises(InvalidArguments, match=r"(?=.*day: the value)(?=.*at: the value)"):
+        await tool(day="2027-13-45", at="2027-01-31")

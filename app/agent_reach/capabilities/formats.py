@@ -13,6 +13,7 @@ from typing import Any
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _HOUR = r"([01][0-9]|2[0-3])"
 _TIME = rf"{_HOUR}:[0-5][0-9](:([0-5][0-9]|60)(\.[0-9]+)?)?([Zz]|[-+]{_HOUR}(:?[0-5][0-9])?)?"
+_XML_ZONE = rf"(Z|[-+]{_HOUR}:[0-5][0-9])?"  # Java's SOAP services put one on the dates that they give out
 _DURATION = r"-?P(?=.)(#Y)?(#M)?(#W)?(#D)?(T(?=.)(#H)?(#M)?(#S)?)?".replace("#", r"[0-9]{1,20}(\.[0-9]{1,20})?")
 
 
@@ -28,12 +29,13 @@ def _check(pattern: str = ".*", parse: Callable[[str], Any] = str) -> Callable[[
     return fits
 
 
+def _day(text: str) -> date:
+    return date.fromisoformat(text[:10])
+
+
 _FORMATS = {
-    "date": (_check(_DATE, date.fromisoformat), "a real date, written like 2027-01-31"),
-    "date-time": (
-        _check(f"{_DATE}[Tt ]{_TIME}", lambda text: date.fromisoformat(text[:10])),
-        "a real date and time, written like 2027-01-31T14:30:00Z",
-    ),
+    "date": (_check(_DATE + _XML_ZONE, _day), "a real date, written like 2027-01-31"),
+    "date-time": (_check(f"{_DATE}[Tt ]{_TIME}", _day), "a real date and time, written like 2027-01-31T14:30:00Z"),
     "time": (_check(_TIME), "a time of day, written like 14:30:00"),
     "duration": (_check(_DURATION), "an ISO 8601 duration, such as P3D or PT1H30M"),
     "email": (_check(r'("[^"\r\n]+"|[^\s@<>,;]+)@[^\s@<>,;]+'), "one bare email address, such as ana@example.com"),

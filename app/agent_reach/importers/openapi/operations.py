@@ -10,7 +10,7 @@ from agent_reach.importers.naming import cautious_level, prose, words
 from agent_reach.importers.openapi.bodies import convert_body
 from agent_reach.importers.openapi.description import Description, Operation, Unconvertible, flag
 from agent_reach.importers.openapi.inputs import Inputs, closed, style_of
-from agent_reach.importers.openapi.schemas import Schema, Schemas, accepts, mention, types
+from agent_reach.importers.openapi.schemas import Schema, Schemas, accepts, belies, mention, types
 from agent_reach.importers.openapi.xml import xml_lists
 from agent_reach.importers.service import Source, constant, reference
 from agent_reach.outbound.headers import FRAMING, NAME
@@ -71,6 +71,8 @@ def convert_operation(
 def _schema(parameter: dict[str, Any], schemas: Schemas) -> Schema:
     holder = next(iter(parameter["content"].values())) if parameter.get("content") else parameter
     schema = schemas.convert(holder.get("schema") or {"type": "string"})
+    if belies(parameter, schema.get("format")):
+        del schema["format"]
     default = schemas.default(holder.get("schema"))
     text = prose(parameter.get("description"), schema.pop("description", None))
     if default is not None and accepts(schema, default):
@@ -102,6 +104,8 @@ def _path(path: str, parameters: list[dict[str, Any]], schemas: Schemas, inputs:
 
 def _parameter(parameter: dict[str, Any], request: dict[str, Any], schemas: Schemas, inputs: Inputs) -> None:
     where, original, schema = parameter["in"], str(parameter["name"]), _schema(parameter, schemas)
+    if where not in _SECTIONS:
+        raise Unconvertible(f"its parameter {original} is `in: {where}`; write query, header, path or cookie")
     as_json = any("json" in media for media in parameter.get("content") or ())
     if where == "header" and not NAME.fullmatch(original):
         raise Unconvertible(f"'{original}' is not a header name")

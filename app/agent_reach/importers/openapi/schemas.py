@@ -5,7 +5,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from agent_reach.capabilities.formats import CHECKS
+from agent_reach.capabilities.formats import CHECKS, WANTED
 from agent_reach.config.operations import as_text
 from agent_reach.importers.naming import prose
 from agent_reach.importers.openapi.description import Description, flag
@@ -21,6 +21,8 @@ _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 _LIMITS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
 _FORMATS = ("date", "date-time", "time", "duration", "email", "uuid", "uri", "hostname", "ipv4", "ipv6", "byte")
+_SPELLING = re.compile(r"[<>=dm/-]{0,8}yyyy[\w/-]*(?: hh|'t')?")
+_SPELT = {"date": "yyyy-mm-dd", "date-time": "yyyy-mm-dd[t '].*"}
 _BYTES = re.compile(r"image/|audio/|video/|application/(octet-stream|pdf|zip)")
 _DEPTHS = (24, 12, 8, 6, 5, 4, 3, 2, 1)
 
@@ -43,6 +45,16 @@ def is_binary(schema: Schema) -> bool:
 def accepts(schema: Schema, value: Any) -> bool:
     validator = jsonschema_rs.Draft202012Validator(loads(dumps(schema)), formats=CHECKS, validate_formats=True)
     return validator.is_valid(loads(dumps(value)))
+
+
+def belies(node: Schema, form: Any) -> bool:
+    """Whether its words or its example show what `form` would refuse. Twilio's `date-time` filters take a date."""
+    if form not in WANTED:
+        return False
+    if isinstance(example := node.get("example"), str) and form != "uri" and not CHECKS[form](example):
+        return True
+    spellings = _SPELLING.findall(str(node.get("description")).lower()) if form in _SPELT else []
+    return not all(re.fullmatch(_SPELT[form], spelling) for spelling in spellings)
 
 
 def is_linear(pattern: str) -> bool:
@@ -121,8 +133,8 @@ class Schemas:
         if choices := [node["const"]] if "const" in node else node.get("enum"):
             textual = types(schema) == {"string"}  # unquoted, 1.10 reads as a number
             schema["enum"] = _distinct([as_text(it) if textual and it is not None else it for it in choices])
-        if node.get("format") in _FORMATS:
-            schema["format"] = node["format"]
+        if (form := node.get("format")) in _FORMATS and not belies(node, form):
+            schema["format"] = "uri-reference" if form == "uri" else form  # many take a path, or "" to clear one
         for key in (*_LIMITS, *_COUNTS):
             if _is_limit(key, limit := node.get(key)):
                 schema[key] = limit
