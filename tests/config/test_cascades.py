@@ -81,6 +81,7 @@ def found(files, secrets=True):
         (ORDER, "default: 1", "default: x", "does not fit"),
         (ORDER, "Cancel.", "true", "put it in quotes"),
         (ORDER, "Cancel.", "${ACME_BYTES}", "ACME_BYTES is not UTF-8"),
+        (ORDER, "http: {", "http: {auth: {bearer: $ACME_TOKEN}, ", "write ${NAME}, not $NAME"),
         (ORDER, "Cancel.", f"*{SECRET}", "quote text that starts with *"),
         (ORDER, "{id: string}", "{id: {pattern: '(?=a*b)a'}}", "no look-around"),
         (ORDER, "Cancel.", f"C.\n    response: {{select: '{' | '.join(['[@,@]'] * 12)}'}}", "over 1,000 times"),

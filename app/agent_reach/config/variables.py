@@ -15,6 +15,7 @@ from agent_reach.config.secrets import looks_secret
 from agent_reach.errors import SetupError
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?!\{)(?:([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\})?")
+_UNBRACED = re.compile(r"(?:Bearer |Basic )?\$[A-Z][A-Z0-9_]+")
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/]+)@")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")  # how Python passes on such bytes from the environment
 
@@ -91,6 +92,8 @@ def expand(document: Document, variables: Mapping[str, str], tenant: str | None,
 
     def fill(text: str, path: tuple[Key, ...]) -> str:
         place, pieces, end = Place(document, path), [""], 0
+        if _UNBRACED.fullmatch(text) and looks_secret(str(path[-1:])):  # it would be sent, and masked, as it stands
+            place.problem("a variable needs braces; write ${NAME}, not $NAME")
         for match in _REFERENCE.finditer(text):
             pieces[-1] += text[end : match.start()]
             end = match.end()
@@ -116,4 +119,4 @@ def _filled(value: Any, path: tuple[Key, ...], fill: Callable[[str, tuple[Key, .
         return {key: _filled(item, (*path, key), fill) for key, item in value.items()}
     if isinstance(value, list):
         return [_filled(item, (*path, index), fill) for index, item in enumerate(value)]
-    return fill(value, path) if isinstance(value, str) and "${" in value else value
+    return fill(value, path) if isinstance(value, str) and "$" in value else value
