@@ -37,3 +37,26 @@ def test_ids_differ_in_more_than_their_time_even_across_a_fork():
     parent, child = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.split()
     assert (len(parent), len(child)) == (32, 32)
     assert parent[12:] != child[12:]
+
+
+async def test_a_request_for_no_route_is_told_what_to_change(platform):
+    server = await platform()
+    for method, path, status, advice in [
+        ("POST", "/chat/completions", 404, "There is no POST '/chat/completions'. Add /v1"),
+        ("POST", "/v1/v1/messages", 404, "Take /v1 off"),
+        ("GET", "/", 404, "/console"),
+        ("GET", "/v1/capabilities/order__get/invoke", 405, "Use POST."),
+        ("PUT", "/v1/runs", 405, "Use GET or HEAD or POST."),
+    ]:
+        response = await server.request(method, path)
+        assert response.status_code == status
+        assert advice in response.json()["error"]["message"]
+    assert response.headers["allow"] == "GET, HEAD, POST"
+
+
+async def test_a_json_reply_has_its_length_and_one_to_head_has_no_body(platform):
+    server = await platform()
+    whole, head = [await server.request(method, "/openapi.json") for method in ("GET", "HEAD")]
+    assert int(whole.headers["content-length"]) == len(whole.content)
+    assert (head.status_code, head.content) == (200, b"")
+    assert head.headers.get("content-length") in (None, whole.headers["content-length"])

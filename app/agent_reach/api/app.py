@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
@@ -43,8 +44,7 @@ class App:
         try:
             await self.routes.find(scope)(scope, exchange.receive, exchange.send)
         except HTTPException as error:
-            refusal = (NotFound if error.status_code == 404 else BadRequest)(f"{error.detail}. See /openapi.json.")
-            await json_response(error_body(refusal), error.status_code, error.headers)(scope, receive, exchange.send)
+            await self._unrouted(scope, error.status_code)(scope, receive, exchange.send)
         except Exception as error:
             shown = safe_error(error, trace_id)
             if not exchange.status:
@@ -57,3 +57,11 @@ class App:
             self.monitor.metrics.count_request(route, status, seconds)
             if spans and trace:
                 spans.end(trace, scope["method"], route, status, seconds)
+
+    def _unrouted(self, scope: Scope, status: int) -> Response:
+        path = scope["path"]
+        message = f"There is no {scope['method'][:20]} {path[:200]!r}. {self.routes.advice(path)}"
+        if status == 404:
+            return json_response(error_body(NotFound(message)), status)
+        allowed = {"allow": ", ".join(self.routes.methods_at(path))}
+        return json_response(error_body(BadRequest(message)), status, allowed)

@@ -33,6 +33,20 @@ class Routes:
                 return route.app
         return self._router
 
+    def methods_at(self, path: str) -> list[str]:
+        found = (route for route in self.served if route.path_regex.match(path))
+        return sorted({method for route in found for method in route.methods or ()})
+
+    def advice(self, path: str) -> str:
+        """For a request that no route took. Some SDKs add /v1 to their base URL, and some expect it there."""
+        if methods := self.methods_at(path):
+            return f"Use {' or '.join(methods)}."
+        if self.methods_at(f"/v1{path}"):
+            return "Add /v1 to the end of the base URL."
+        if self.methods_at(path.removeprefix("/v1")):
+            return "Take /v1 off the end of the base URL."
+        return "The routes are in /openapi.json, and the console is at /console."
+
 
 def _key(method: str, path: str) -> tuple[str, ...]:
     return method, *path.split("/", 3)[1:3]
