@@ -107,6 +107,14 @@ def page_size(request: Request, default: int = 100, most: int = 1000) -> int:
     return int(text)
 
 
+def seq_in(request: Request, name: str) -> int | None:
+    """Where a page of records starts, if the query parameter `name` says."""
+    text = request.query_params.get(name)
+    if text and not (text.isdecimal() and len(text) < 19):
+        raise BadRequest(f"{name} must be a `seq`, such as the `next` of the page before.")
+    return int(text) if text else None
+
+
 def chosen(request: Request, name: str, options: Collection[str]) -> str | None:
     """A query parameter that is one of `options`, or absent."""
     if (word := request.query_params.get(name)) is not None and word not in options:

@@ -1,7 +1,6 @@
 """What every page shares: the session, the check against forged requests, the security headers, and errors as pages."""
 
 import hmac
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -13,11 +12,10 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from agent_reach.access.denials import log_denial
-from agent_reach.api.http import error_response, header, read_body, runtime_of
-from agent_reach.api.paging import seq_in
+from agent_reach.api.http import error_response, header, read_body, runtime_of, seq_in
 from agent_reach.console import sessions
 from agent_reach.console.sessions import Session
-from agent_reach.errors import BadRequest, Forbidden, ReachError, Unauthenticated
+from agent_reach.errors import BadRequest, Forbidden, ReachError, Unauthenticated, safe_error
 from agent_reach.runtime.runtime import Runtime
 from agent_reach.visit import Visit
 
@@ -39,8 +37,6 @@ _HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -110,11 +106,8 @@ class _Endpoint:
             response = await self.handler(page)
         except ClientDisconnect:
             return
-        except ReachError as error:
-            response = _refusal(page, error)
-        except Exception:
-            log.exception("a console page failed", extra={"trace_id": scope["trace_id"]})
-            response = _refusal(page, ReachError(f"The server's log has the cause, under {scope['trace_id']}."))
+        except Exception as error:
+            response = _refusal(page, safe_error(error, scope["trace_id"]))
         for name, value in _HEADERS.items():
             response.headers.setdefault(name, value)
         await response(scope, receive, send)

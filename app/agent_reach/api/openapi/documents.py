@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 from pydantic import BaseModel
-from starlette.routing import BaseRoute, Route
+from starlette.routing import Route
 
 from agent_reach.api.openapi.described import OPERATIONS
 from agent_reach.api.openapi.operation import OUTCOME, TEXT, Operation, Schema
@@ -36,11 +36,11 @@ _HEADERS = {
 }
 
 
-def api_document(served: Iterable[BaseRoute]) -> Json:
+def api_document(served: Iterable[Route]) -> Json:
     """Of the routes that have a description."""
     paths: dict[str, Json] = {}
     schemas: Json = {}
-    for route in (each for each in served if isinstance(each, Route)):
+    for route in served:
         for method in sorted(route.methods or ()):
             if operation := OPERATIONS.get(f"{method} {route.path_format}"):
                 name = "_".join([method.lower(), *re.findall(r"\w+", route.path_format)])

@@ -4,8 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from agent_reach.access.denials import log_denial
-from agent_reach.api.http import json_response, page_size, route
-from agent_reach.api.paging import seq_in
+from agent_reach.api.http import json_response, page_size, route, seq_in
 from agent_reach.errors import BadRequest, Forbidden
 from agent_reach.store.audit import FILTERS
 from agent_reach.store.export import entry_json, parse_time

@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from agent_reach.api.http import error_response, header, json_response, read_body, route, runtime_of
-from agent_reach.errors import Forbidden, NotFound, ReachError, Unauthenticated
+from agent_reach.api.http import header, json_response, read_body, route, runtime_of
+from agent_reach.calls.refusals import require_admin
+from agent_reach.errors import NotFound, Unauthenticated
 from agent_reach.runtime.status import Status
 from agent_reach.store.export import timestamp
 from agent_reach.visit import Visit
@@ -27,8 +28,7 @@ def _shown(status: Status) -> dict[str, Any]:
 
 async def get_config(request: Request, visit: Visit) -> Response:
     """The applied and the attempted revision, this tenant's errors, and its history."""
-    if not visit.caller.administers:
-        raise Forbidden("Only an admin, with a person's key (--approver), can see how the config stands.")
+    await require_admin(visit, "config", "see how the config stands")
     config, tenant = runtime_of(request).config, visit.caller.tenant
     history = [_shown(status) for status in await config.history(tenant)]
     return json_response(_shown(config.status(tenant)) | {"history": history})
@@ -56,13 +56,10 @@ async def _signed(request: Request, secret: bytes) -> bool:
 async def config_webhook(request: Request) -> Response:
     """Nothing in the body is believed: it only brings the next fetch forward, so a replay does no harm."""
     config = runtime_of(request).config
-    try:
-        if not (secret := config.origin.options.git_webhook_secret):
-            raise NotFound("There is no webhook. The operator can set REACH_GIT_WEBHOOK_SECRET.")
-        if not await _signed(request, secret.get_secret_value().encode()):
-            raise Unauthenticated("The signature does not match. Give the Git host REACH_GIT_WEBHOOK_SECRET.")
-    except ReachError as error:
-        return error_response(error)
+    if not (secret := config.origin.options.git_webhook_secret):
+        raise NotFound("There is no webhook. The operator can set REACH_GIT_WEBHOOK_SECRET.")
+    if not await _signed(request, secret.get_secret_value().encode()):
+        raise Unauthenticated("The signature does not match. Give the Git host REACH_GIT_WEBHOOK_SECRET.")
     config.nudged.set()
     return json_response({"status": "accepted"}, 202)
 

@@ -1,22 +1,20 @@
 """Durable agent runs."""
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing
 from typing import Any, get_args
 
 import msgspec
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
-from agent_reach.agents.runner import Started
 from agent_reach.agents.runs import Events, Feed
 from agent_reach.agents.views import describe
 from agent_reach.api.dialects.base import BadField, convert, one_line
 from agent_reach.api.dialects.openai import ChatCompletions
+from agent_reach.api.events import live_events, streamed
 from agent_reach.api.http import checked_context, chosen, header, json_response, page_size, read_json, route, runtime_of
 from agent_reach.catalog.agents import AGENT
 from agent_reach.config.problems import suggest
-from agent_reach.errors import BadRequest, ReachError
+from agent_reach.errors import BadRequest
 from agent_reach.store.runs import ACTIVE, RunStatus
 from agent_reach.visit import Visit
 
@@ -50,35 +48,18 @@ async def start_run(request: Request, visit: Visit) -> Response:
     started = await runtime_of(request).agents.runs.start(visit, asked, continuing=run_id, key=key, listener=listener)
     request.scope["trace_id"] = visit.trace_id
     if feed:
-        return _event_stream(_live(feed, started))
+        return await _event_stream(live_events(feed, started))
     if body.wait:
         await started.wait()
     return _run_response(describe(started.row) | ({} if started.task else {"replayed": True}))
-
-
-async def _live(feed: Feed, started: Started) -> Events:
-    yield [{"type": "run"} | describe(started.row)]
-    if started.task:
-        async for batch in feed.events(started):
-            yield batch
-        yield [{"type": "run"} | describe(started.row)]
 
 
 def _run_response(run: dict[str, Any]) -> Response:
     return json_response(run, 202 if run["status"] in ACTIVE else 200)
 
 
-def _event_stream(batches: Events) -> Response:
-    async def body() -> AsyncIterator[bytes]:
-        try:
-            async with aclosing(batches):
-                async for batch in batches:
-                    yield b"".join(map(_frame, batch)) or b":\n\n"  # a comment keeps proxies from closing it
-        except ReachError as error:
-            yield _frame({"type": "error", "error": error.to_json()})
-
-    headers = {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    return StreamingResponse(body(), headers=headers, media_type="text/event-stream")
+async def _event_stream(batches: Events) -> Response:
+    return await streamed(batches, "text/event-stream", _frame, idle=b":\n\n")
 
 
 def _frame(event: dict[str, Any]) -> bytes:
@@ -102,15 +83,7 @@ async def run_events(request: Request, visit: Visit) -> Response:
     if not (after.isdecimal() and len(after) < 9):
         raise BadRequest("`after` and Last-Event-ID take the number of the last step that you have.")
     batches = runtime_of(request).agents.runs.follow(visit, request.path_params["run_id"], int(after))
-    first = await anext(batches)  # so that an unknown run is an ordinary 404
-
-    async def every() -> Events:
-        async with aclosing(batches):
-            yield first
-            async for batch in batches:
-                yield batch
-
-    return _event_stream(every())
+    return await _event_stream(batches)
 
 
 async def cancel_run(request: Request, visit: Visit) -> Response:

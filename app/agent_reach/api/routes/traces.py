@@ -3,8 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from agent_reach.api.http import json_response, route
-from agent_reach.api.paging import seq_in
+from agent_reach.api.http import json_response, route, seq_in
 from agent_reach.calls.refusals import require_admin
 from agent_reach.store import traces
 from agent_reach.visit import Visit

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response, StreamingResponse
 
-from agent_reach.api.paging import seq_in
+from agent_reach.api.http import seq_in
 from agent_reach.console import chain
 from agent_reach.console.web import HOME, ROWS, Page, redirect, route
 from agent_reach.errors import BadRequest

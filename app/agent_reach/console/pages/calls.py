@@ -4,7 +4,7 @@ from typing import Any, cast, get_args
 
 from starlette.responses import Response
 
-from agent_reach.api.paging import seq_in
+from agent_reach.api.http import seq_in
 from agent_reach.calls import ledger, lookup, undo
 from agent_reach.console.web import HOME, ROWS, Page, redirect, route
 from agent_reach.errors import BadRequest, ReachError

@@ -1,21 +1,18 @@
 """Chat with an agent or a model. Replies are lines of JSON, in the form of a run's events."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
-from agent_reach.agents.runner import Started
 from agent_reach.agents.runs import Events, Feed
-from agent_reach.agents.views import describe
 from agent_reach.api.dialects.openai import ChatCompletions
-from agent_reach.api.http import parse_object
-from agent_reach.api.paging import seq_in
+from agent_reach.api.events import live_events, streamed
+from agent_reach.api.http import parse_object, seq_in
 from agent_reach.catalog.agents import AGENT
 from agent_reach.console.fields import read_context
 from agent_reach.console.web import Page, route
-from agent_reach.errors import ReachError
 from agent_reach.jsonio import dumps
 from agent_reach.providers.types import ChatResult, Event, TextDelta
 
@@ -36,20 +33,13 @@ async def send(page: Page) -> Response:
         return await _lines(_from_model(runtime.completions.stream(visit, asked), visit.trace_id))
     feed = Feed()
     started = await runtime.agents.runs.start(visit, asked, continuing=page.form.get("run_id"), listener=feed.listener)
-    return await _lines(_from_run(feed, started))
+    return await _lines(live_events(feed, started))
 
 
 async def follow(page: Page) -> Response:
     """What a run does after it was parked."""
     after = seq_in(page.request, "after") or 0
     return await _lines(page.runtime.agents.runs.follow(page.as_agent(), page.param("run_id"), after))
-
-
-async def _from_run(feed: Feed, started: Started) -> Events:
-    yield [{"type": "run"} | describe(started.row)]
-    async for batch in feed.events(started):
-        yield batch
-    yield [{"type": "run"} | describe(started.row)]
 
 
 async def _from_model(stream: AsyncGenerator[list[Event], None], trace_id: str) -> Events:
@@ -66,21 +56,7 @@ async def _from_model(stream: AsyncGenerator[list[Event], None], trace_id: str) 
 
 
 async def _lines(batches: Events) -> Response:
-    first = await anext(batches)  # so that a failure before any event is an ordinary error
-
-    def encoded(events: list[dict[str, Any]]) -> bytes:
-        return b"".join(dumps(event) + b"\n" for event in events) or b"\n"
-
-    async def body() -> AsyncIterator[bytes]:
-        try:
-            async with aclosing(batches):
-                yield encoded(first)
-                async for batch in batches:
-                    yield encoded(batch)
-        except ReachError as error:
-            yield encoded([{"type": "error", "error": error.to_json()}])
-
-    return StreamingResponse(body(), headers={"x-accel-buffering": "no"}, media_type="application/x-ndjson")
+    return await streamed(batches, "application/x-ndjson", lambda event: dumps(event) + b"\n", idle=b"\n")
 
 
 ROUTES = [

@@ -5,8 +5,7 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
-from agent_reach.api.http import json_response
-from agent_reach.api.paging import seq_in
+from agent_reach.api.http import json_response, seq_in
 from agent_reach.calls import lookup, undo
 from agent_reach.console.charts import waterfall
 from agent_reach.console.pages.calls import with_undo
