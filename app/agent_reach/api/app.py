@@ -9,8 +9,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from agent_reach.api.exchanges import Exchanges
 from agent_reach.api.http import error_body, error_response, json_response
+from agent_reach.api.open_requests import OpenRequests
 from agent_reach.api.routing import Routes, api_routes
 from agent_reach.errors import BadRequest, NotFound, safe_error
 from agent_reach.ids import new_id
@@ -25,8 +25,8 @@ class App:
     def __init__(self, runtime: Runtime, more: Iterable[Route] = ()) -> None:
         self.runtime = runtime
         self.routes = Routes([*api_routes(), *more])
-        self.exchanges = Exchanges(runtime.settings.client_timeout)
-        self.monitor = Monitor(runtime, self.exchanges.open)
+        self.requests = OpenRequests(runtime.settings.client_timeout)
+        self.monitor = Monitor(runtime, self.requests.open)
         self.probed = False
         """Something has asked `/readyz`, and so will want time to notice that we are draining."""
 
@@ -40,19 +40,19 @@ class App:
         if spans := self.monitor.spans:
             trace = spans.begin(trace or TraceContext(trace_id))
         CURRENT.set(trace)
-        exchange = self.exchanges.begin(scope, receive, send)
+        request = self.requests.begin(scope, receive, send)
         try:
-            await self.routes.find(scope)(scope, exchange.receive, exchange.send)
+            await self.routes.find(scope)(scope, request.receive, request.send)
         except HTTPException as error:
-            await self._unrouted(scope, error.status_code)(scope, receive, exchange.send)
+            await self._unrouted(scope, error.status_code)(scope, receive, request.send)
         except Exception as error:
             shown = safe_error(error, trace_id)
-            if not exchange.status:
-                await error_response(shown)(scope, receive, exchange.send)
+            if not request.status:
+                await error_response(shown)(scope, receive, request.send)
         finally:
-            self.exchanges.open.remove(exchange)
+            self.requests.open.remove(request)
             # The route's pattern, never the path, which is the caller's text. 499 is a client that left first.
-            route, status = getattr(scope.get("route"), "path", ""), exchange.status or 499
+            route, status = getattr(scope.get("route"), "path", ""), request.status or 499
             seconds = time.perf_counter() - started
             self.monitor.metrics.count_request(route, status, seconds)
             if spans and trace:

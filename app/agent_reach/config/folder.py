@@ -20,7 +20,7 @@ _SUFFIXES = (*YAML_SUFFIXES, ".wsdl", ".xsd", ".xml", ".json", ".pem", ".crt", "
 _YOUNG_SECONDS = 2
 
 
-def digest(files: Mapping[str, bytes]) -> str:
+def digest_files(files: Mapping[str, bytes]) -> str:
     hashed = hashlib.sha256()
     for name, content in sorted(files.items()):
         hashed.update(b"%s\0%d\0%s" % (name.encode(errors="replace"), len(content), content))
@@ -38,7 +38,7 @@ class Folder:
 
     @cached_property
     def revision(self) -> str:
-        return (self.commit or digest(self.files))[:12]
+        return (self.commit or digest_files(self.files))[:12]
 
 
 def read_folder(root: Path, earlier: Folder | None = None, within: Path | None = None) -> Folder:

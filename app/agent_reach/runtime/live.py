@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 from agent_reach.catalog.compiler import Catalog, Compiler
 from agent_reach.catalog.holdback import Holdback, Owner
-from agent_reach.config.folder import Folder, digest
+from agent_reach.config.folder import Folder, digest_files
 from agent_reach.config.problems import ConfigError, Problem
 from agent_reach.errors import SetupError, StoreUnavailable
-from agent_reach.runtime.loading import Origin, compile_cold
+from agent_reach.runtime.loading import ConfigOrigin, compile_cold
 from agent_reach.runtime.status import MAX_PROBLEMS, Status
 from agent_reach.store.database import Store
 from agent_reach.store.records import Entry
@@ -44,7 +44,7 @@ class Reading:
 class First:
     """The reading that a process starts with. It needs no store, so a wrong folder leaves no database behind."""
 
-    def __init__(self, origin: Origin, compiler: Compiler) -> None:
+    def __init__(self, origin: ConfigOrigin, compiler: Compiler) -> None:
         self.began, variables, self.tenants = time.time(), origin.variables(), 0
         self.refusal: SetupError | None = None
         try:
@@ -60,7 +60,7 @@ class First:
 class LiveConfig:
     catalog: Catalog
 
-    def __init__(self, origin: Origin, compiler: Compiler, store: Store) -> None:
+    def __init__(self, origin: ConfigOrigin, compiler: Compiler, store: Store) -> None:
         self.origin = origin
         self.nudged = asyncio.Event()
         """Set it to have a server reload soon. Many at once cost one reload."""
@@ -226,9 +226,14 @@ class LiveConfig:
             # Replicas word one outage differently, and each tenant hears only of revisions that touch it.
             problems = [str(problem) for problem in status.problems if problem.file != _UNREAD]
             facts = repr(
-                [digest(served), digest(good), problems, None if owner else (status.attempted, status.stalled)]
+                [
+                    digest_files(served),
+                    digest_files(good),
+                    problems,
+                    None if owner else (status.attempted, status.stalled),
+                ]
             )
-            if (mark := digest({"": facts.encode()})) != marks.get(owner):
+            if (mark := digest_files({"": facts.encode()})) != marks.get(owner):
                 data = {"served": _text(served), "good": _text(good), "status": status.to_json()}
                 entry = status.entry() if owner in self._statuses else replace(status.entry(), name="tenant removed")
                 rows[owner] = (Stored(mark, self._read_at, data), entry)

@@ -28,7 +28,7 @@ class ReloadSettings(EnvSettings):
     """What GitHub or GitLab signs its webhook with. Unset, there is no webhook."""
 
 
-class Origin:
+class ConfigOrigin:
     """Where the config comes from: a folder, or a Git URL. `variables` are laid over those of the environment."""
 
     def __init__(self, settings: Settings, variables: Mapping[str, str] | None = None) -> None:
@@ -75,7 +75,7 @@ def load_catalog(
     variables: Mapping[str, str] | None = None,
 ) -> Catalog:
     """It may have problems. `variables` are laid over those of the environment."""
-    origin = Origin(settings, variables)
+    origin = ConfigOrigin(settings, variables)
     resources = resources or Resources(settings)
     resources.settings = origin.settings
     return compile_cold(Compiler(resources, secrets=secrets), origin.folder(), origin.variables())

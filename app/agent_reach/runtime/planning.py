@@ -10,12 +10,12 @@ from agent_reach.config.settings import Settings
 from agent_reach.errors import SetupError
 from agent_reach.outbound.resources import Resources
 from agent_reach.runtime.git import Address, Checkout, NoConfig, start_git
-from agent_reach.runtime.loading import Origin, compile_cold
+from agent_reach.runtime.loading import ConfigOrigin, compile_cold
 
 
 def load_both(settings: Settings, base: str) -> tuple[Catalog, Catalog]:
     """`base` is a folder, a Git URL, or a revision of the config's own repository. Unset variables are no error."""
-    origin = Origin(settings)
+    origin = ConfigOrigin(settings)
     variables, compiler = origin.variables(), Compiler(Resources(origin.settings), secrets=False)
     after = compile_cold(compiler, origin.folder(), variables)
     before = _read_base(settings.config, base, origin.options.git_timeout_seconds)

@@ -30,7 +30,7 @@ from agent_reach.outbound.messages import Transport, TransportOptions
 from agent_reach.outbound.resources import Resources
 from agent_reach.outbound.tasks import Tasks, stop
 from agent_reach.runtime.live import First, LiveConfig
-from agent_reach.runtime.loading import Origin
+from agent_reach.runtime.loading import ConfigOrigin
 from agent_reach.runtime.watching import Watcher
 from agent_reach.store.database import DATABASE_FILE, Store
 from agent_reach.store.records import Entry
@@ -99,7 +99,7 @@ async def open_runtime(
 ) -> AsyncIterator[Runtime]:
     """Raises SetupError. With `serving`, it also does a server's background work."""
     async with AsyncExitStack() as stack:
-        origin = Origin(settings, variables)
+        origin = ConfigOrigin(settings, variables)
         settings = origin.settings
         resources = Resources(settings, transport)
         stack.push_async_callback(resources.close)

@@ -48,11 +48,11 @@ async def serve(settings: Settings, host: str, port: int, worker: Worker) -> Non
                 await stack.enter_async_context(sharing_metrics(app.monitor.metrics, sockets, worker.index))
             log.info("Serving on http://%s:%d. Tenants: %d", host, port, len(runtime.catalog.tenants))
             number = await stopped
-            app.exchanges.draining = runtime.draining = True
-            log.info("Draining %d requests", len(app.exchanges.open))
+            app.requests.draining = runtime.draining = True
+            log.info("Draining %d requests", len(app.requests.open))
             if number == signal.SIGTERM and app.probed:
                 await asyncio.sleep(settings.drain_delay)
             deadline = loop.time() + settings.drain_timeout
-        if cut := await app.exchanges.drain(deadline - loop.time()):
+        if cut := await app.requests.drain(deadline - loop.time()):
             log.warning("%d requests were cut off after REACH_DRAIN_TIMEOUT", cut)
         await runtime.tasks.drain(deadline - loop.time())

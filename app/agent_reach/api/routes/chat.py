@@ -20,15 +20,15 @@ from agent_reach.visit import Visit
 
 
 async def chat_completions(request: Request, visit: Visit) -> Response:
-    return await _exchange(ChatCompletions, request, visit)
+    return await _chat(ChatCompletions, request, visit)
 
 
 async def messages(request: Request, visit: Visit) -> Response:
-    return await _exchange(Messages, request, visit)
+    return await _chat(Messages, request, visit)
 
 
 async def responses(request: Request, visit: Visit) -> Response:
-    return await _exchange(Responses, request, visit)
+    return await _chat(Responses, request, visit)
 
 
 async def _door(dialect: type[Dialect], request: Request, visit: Visit) -> Dialect:
@@ -42,7 +42,7 @@ async def _door(dialect: type[Dialect], request: Request, visit: Visit) -> Diale
         raise
 
 
-async def _exchange(dialect: type[Dialect], request: Request, visit: Visit) -> Response:
+async def _chat(dialect: type[Dialect], request: Request, visit: Visit) -> Response:
     door = await _door(dialect, request, visit)
     try:
         response = await (_streamed if door.streamed else _whole)(door, request, visit)

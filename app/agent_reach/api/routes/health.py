@@ -15,7 +15,7 @@ async def healthz(request: Request) -> Response:
 async def readyz(request: Request) -> Response:
     app, runtime = request.app, runtime_of(request)
     app.probed = True
-    if app.exchanges.draining:
+    if app.requests.draining:
         return json_response({"status": "draining"}, 503)
     try:
         await runtime.store.ping()

@@ -14,16 +14,16 @@ class SlowBody(ReachError):
     type, status, retryable = "request_timeout", 408, True
 
 
-class Exchange:
+class OpenRequest:
     """Stands between the server and a route."""
 
     __slots__ = ("_all", "_receive", "_scope", "_send", "allowance", "due", "reader", "status", "task")
 
-    def __init__(self, exchanges: "Exchanges", scope: Scope, receive: Receive, send: Send) -> None:
-        self._all, self._scope, self._receive, self._send = exchanges, scope, receive, send
+    def __init__(self, requests: "OpenRequests", scope: Scope, receive: Receive, send: Send) -> None:
+        self._all, self._scope, self._receive, self._send = requests, scope, receive, send
         self.task = asyncio.current_task()
         self.status = 0
-        self.allowance: float | None = exchanges.patience
+        self.allowance: float | None = requests.patience
         """How much longer we will wait for the body. None once it is in."""
         self.reader: asyncio.Task[object] | None = None
         self.due = 0.0
@@ -57,27 +57,27 @@ class Exchange:
         await self._send(message)
 
 
-class Exchanges:
+class OpenRequests:
     def __init__(self, patience: float) -> None:
         self.patience = patience
         self.draining = False
-        self.open: set[Exchange] = set()
+        self.open: set[OpenRequest] = set()
         self._watching = False
 
-    def begin(self, scope: Scope, receive: Receive, send: Send) -> Exchange:
+    def begin(self, scope: Scope, receive: Receive, send: Send) -> OpenRequest:
         """Take it out of `open` when it is over."""
-        self.open.add(exchange := Exchange(self, scope, receive, send))
+        self.open.add(request := OpenRequest(self, scope, receive, send))
         if not self._watching:
             self._watch()
-        return exchange
+        return request
 
     def _watch(self) -> None:
         """One timer for all, which costs a request less than a timeout of its own would."""
         now = time.monotonic()
-        for exchange in self.open:
-            if exchange.reader and exchange.due < now:
-                exchange.reader.cancel()
-                exchange.reader = None
+        for request in self.open:
+            if request.reader and request.due < now:
+                request.reader.cancel()
+                request.reader = None
         self._watching = bool(self.open)
         if self._watching:
             asyncio.get_running_loop().call_later(min(1, self.patience), self._watch)
@@ -87,7 +87,7 @@ class Exchanges:
         deadline = time.monotonic() + timeout
         while self.open and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        tasks = [exchange.task for exchange in self.open if exchange.task]
+        tasks = [request.task for request in self.open if request.task]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
