@@ -37,7 +37,6 @@ from agent_reach.store.records import Entry
 from agent_reach.visit import Visit
 
 UPKEEP_SECONDS = 10
-DRAIN_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +113,7 @@ async def open_runtime(
         await config.start(first, serving=serving)
         runtime = Runtime(settings, config, resources, store)
         stack.push_async_callback(runtime.quotas.close)
-        stack.push_async_callback(runtime.tasks.drain, DRAIN_SECONDS)
+        stack.push_async_callback(runtime.tasks.drain, settings.drain_timeout)
         if serving:
             chores = ((runtime.upkeep, UPKEEP_SECONDS), (runtime.pick_up_runs, 1), (Watcher(config).look, 0))
             for work, seconds in chores:
