@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -13,8 +14,9 @@ import jsonschema_rs
 import pytest
 
 from agent_reach.config.yaml import read_yaml
+from agent_reach.demo.run import if_free
 from agent_reach.jsonio import dumps, loads
-from tests.support.programs import free_port, need
+from tests.support.programs import bash, free_port, need
 from tests.support.shared import REPO
 
 
@@ -29,12 +31,12 @@ def start_demo(reach, **env):
 
 
 def test_the_commands_that_the_demo_prints_work_when_pasted(reach):
-    server, said = start_demo(reach)
+    server, said = start_demo(reach, REACH_DATA_DIR="o'neil's data")
     assert '"quantity":5' in said
     assert "No model was found" in said
 
     script = "\necho\n".join(re.findall(r"^(?:export|curl|\(cd) .*", said, re.MULTILINE))
-    pasted = subprocess.run([need("bash"), "-ec", script], capture_output=True, text=True, check=True).stdout
+    pasted = bash(script)
     for expected in ("order__refund", '"total":1299', '"quantity":730', "pending_approval", '"seq"', "Bearer ***"):
         assert expected in pasted
     assert '"error":' not in pasted
@@ -52,6 +54,13 @@ def test_the_commands_that_the_demo_prints_work_when_pasted(reach):
         assert result("order__get", order_id="1002")["refunded"] == 0
         assert result("vat__check", country="DE", number="123456789") == {"valid": True, "name": "Beispiel GmbH"}
         assert result("products__search", word="Mouse")["rows"][0]["sku"] == "MS-200"
+
+
+def test_the_demo_gives_up_its_usual_port_if_that_is_taken():
+    port = free_port()
+    assert if_free(port) == port
+    with socket.create_server(("127.0.0.1", port)):
+        assert if_free(port) == 0
 
 
 def test_init_writes_a_folder_that_validates_and_overwrites_nothing(reach):

@@ -4,10 +4,16 @@ import os
 import secrets
 import shutil
 import socket
+import subprocess
+import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
+
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+"""With this environment's `reach` and `python3` first."""
 
 
 def need(name, *extra_dirs):
@@ -18,6 +24,14 @@ def need(name, *extra_dirs):
     if os.environ.get("REQUIRE_PROGRAMS"):
         pytest.fail(f"{name} is not installed, and REQUIRE_PROGRAMS is set")
     pytest.skip(f"{name} is not installed")
+
+
+def bash(script, folder=None, env=None, typed=""):
+    """What the script prints. A line of it that fails, fails the test."""
+    options = {"cwd": folder, "env": os.environ | {"PATH": PATH} | (env or {}), "input": typed, "text": True}
+    done = subprocess.run([need("bash"), "-ec", script], capture_output=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def free_port():

@@ -16,6 +16,8 @@ from agent_reach.config.variables import read_variables
 from agent_reach.console.sessions import one_time_link
 from agent_reach.demo.models import Found, find_model
 from agent_reach.demo.shop import build_shop, write_products
+from agent_reach.errors import SetupError
+from agent_reach.jsonio import dumps_text
 from agent_reach.runtime.runtime import Runtime, open_runtime
 from agent_reach.server import build_app, claim_port, listening, until_stopped
 
@@ -28,6 +30,14 @@ _KEYS = {
 _NO_MODEL = """\
 No model was found, so the agents are off; everything else works. To add one, start Ollama with a model
 (ollama pull qwen3:4b), or set ANTHROPIC_API_KEY or OPENAI_API_KEY, and run the demo again."""
+
+
+def if_free(port: int) -> int:
+    """Or else 0, which picks one: `make demo` takes no options."""
+    try:
+        return claim_port(_HOST, port)[1]
+    except SetupError:
+        return 0
 
 
 @asynccontextmanager
@@ -45,7 +55,7 @@ async def demo(folder: Path, port: int, model: Found | None) -> AsyncIterator[Ru
     own = {"config": str(bundled.ROOT), "data_dir": str(folder), "public_url": f"http://{_HOST}:{port}"}
     # So that `reach` commands run in that folder meet the same shop and the same records.
     lines = variables | {f"REACH_{name.upper()}": value for name, value in own.items()}
-    (folder / ".env").write_text("".join(f"{name}={shlex.quote(value)}\n" for name, value in lines.items()), "utf-8")
+    (folder / ".env").write_text("".join(f"{name}={dumps_text(value)}\n" for name, value in lines.items()), "utf-8")
     settings = Settings.load(**own).model_copy(update=dict.fromkeys(("database_url", "redis_url", "secret_key")))
     async with (
         listening(build_shop(), _HOST, shop_port),
