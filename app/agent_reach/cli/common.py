@@ -1,7 +1,6 @@
 """What commands share. Whoever runs them is the operator, who holds the config and the database anyway."""
 
-import getpass
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import Collection, Coroutine
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -34,16 +33,6 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(work)
 
 
-def with_runtime(config: str | None, work: Callable[["Runtime"], Awaitable[T]]) -> T:
-    from agent_reach.runtime.runtime import open_runtime
-
-    async def opened() -> T:
-        async with open_runtime(settings(config)) as runtime:
-            return await work(runtime)
-
-    return run(opened())
-
-
 def choose_tenant(tenant: str | None, tenants: Collection[str]) -> str:
     from agent_reach.config.problems import suggest
 
@@ -55,20 +44,10 @@ def choose_tenant(tenant: str | None, tenants: Collection[str]) -> str:
 
 
 def visit_as(runtime: "Runtime", tenant: str | None, user: str | None, role: str, context: str = "{}") -> "Visit":
-    from agent_reach.access.caller import LOCAL, Caller
-    from agent_reach.config.problems import suggest
+    from agent_reach.embedded.caller import local_caller
 
-    tenant = choose_tenant(tenant, runtime.catalog.tenants)
-    if role not in (roles := runtime.snapshot(tenant).roles):
-        raise NotFound(f"{tenant} has no role '{role}'; {suggest(role, roles)}")
-    return runtime.visit(Caller(tenant, user or _login(), role, LOCAL), json_object(context, "--context"))
-
-
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # as in a container that runs under a bare uid
-        raise BadRequest("This account has no login name. Say who acts with --user.") from None
+    snapshot = runtime.snapshot(choose_tenant(tenant, runtime.catalog.tenants))
+    return runtime.visit(local_caller(snapshot, user, role), json_object(context, "--context"))
 
 
 def json_object(text: str, what: str) -> dict[str, Any]:
@@ -81,11 +60,3 @@ def json_object(text: str, what: str) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise BadRequest(f"{what} must be a JSON object.")
     return data
-
-
-def print_json(data: Any) -> None:
-    import msgspec
-
-    from agent_reach.jsonio import dumps
-
-    print(msgspec.json.format(dumps(data)).decode())

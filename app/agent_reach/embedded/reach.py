@@ -2,20 +2,18 @@
 
 import asyncio
 import copy
-import getpass
 import re
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any, Self
 
-from agent_reach.access import keys
-from agent_reach.access.caller import LOCAL, Caller, is_user_id
 from agent_reach.api.http import checked_context
 from agent_reach.config.problems import suggest
 from agent_reach.config.settings import Settings
+from agent_reach.embedded.caller import local_caller
 from agent_reach.embedded.door import Door, Json, copied
 from agent_reach.embedded.worker import Worker
-from agent_reach.errors import BadRequest, NotFound, SetupError
+from agent_reach.errors import BadRequest, SetupError
 
 Messages = str | Sequence[Json]
 
@@ -42,25 +40,20 @@ class Reach:
             raise SetupError(f"There is no setting '{min(unknown)}'; {suggest(min(unknown), Settings.model_fields)}")
         self._worker = Worker(Settings.load(config=config and fspath(config), **settings), variables)
         try:
-            self._door = self._open(tenant, getpass.getuser() if user is None else user, role, context or {}, None)
+            self._door = self._open(tenant, user, role, context or {}, None)
         except Exception:
             self.close()
             raise
 
-    def _open(self, tenant: str | None, user: str, role: str, context: Json, trace_id: str | None) -> Door:
+    def _open(self, tenant: str | None, user: str | None, role: str, context: Json, trace_id: str | None) -> Door:
         runtime = self._worker.runtime
         if tenant is None:
             if len(tenants := runtime.catalog.tenants) != 1:
                 raise BadRequest(f"Say which tenant with tenant=: {', '.join(tenants) or 'tenants/ has none'}.")
             [tenant] = tenants
-        if role not in (roles := runtime.snapshot(tenant).roles):
-            raise NotFound(f"{tenant} has no role '{role}'; {suggest(role, roles)}")
-        if not isinstance(user, str) or not is_user_id(user):
-            raise BadRequest(f"user: {keys.USER_ID_RULE}.")
         if trace_id is not None and not re.fullmatch("[0-9a-f]{32}", trace_id):
             raise BadRequest("A trace id is 32 lower-case hex digits, such as uuid.uuid4().hex.")
-        # Like the command line, the program holds the config and the database, and so needs no key.
-        caller = Caller(tenant, user, role, LOCAL)
+        caller = local_caller(runtime.snapshot(tenant), user, role)
         return Door(runtime, caller, checked_context(copied(runtime, context, "The context")), trace_id)
 
     def using(

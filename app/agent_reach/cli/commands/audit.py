@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from agent_reach.cli.common import TenantOption, print_json
-from agent_reach.cli.records import print_table, printable, with_records
+from agent_reach.cli.common import ConfigOption, TenantOption
+from agent_reach.cli.output import print_json, print_table, printable
+from agent_reach.cli.records import with_records
 
 if TYPE_CHECKING:
     from agent_reach.store.tenant import TenantStore
 
-Kind = Annotated[str | None, typer.Option(help="call, model, run, approval, key, config or security.")]
+Kind = Annotated[Literal["call", "model", "run", "approval", "key", "config", "security"] | None, typer.Option()]
 Name = Annotated[str | None, typer.Option(help="A capability, model or agent.")]
 Status = Annotated[str | None, typer.Option(help="Such as ok, failed, refused, denied or outcome_unknown.")]
 User = Annotated[str | None, typer.Option("--user", help="Only this user's entries.")]
@@ -49,12 +50,13 @@ def list_entries(
     before: Annotated[int | None, typer.Option(min=1, max=2**62, help="Only entries before this seq.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="For more, use `reach audit export`.")] = 50,
     as_json: Annotated[bool, typer.Option("--json", help="Print every field, as JSON.")] = False,
+    config: ConfigOption = None,
 ) -> None:
     """Show the newest entries."""
     from agent_reach.store.export import entry_json
 
     filters = _filters(context)
-    entries = with_records(tenant, lambda store: store.audit.list(before_seq=before, limit=limit, **filters))
+    entries = with_records(config, tenant, lambda store: store.audit.list(before_seq=before, limit=limit, **filters))
     records = [entry_json(entry) for entry in entries]
     if as_json:
         print_json(records)
@@ -79,6 +81,7 @@ def export_entries(
     call_id: Call = None,
     since: Since = None,
     until: Until = None,
+    config: ConfigOption = None,
 ) -> None:
     """Write every matching entry to standard output, oldest first."""
     from agent_reach.store.export import export
@@ -89,18 +92,19 @@ def export_entries(
         async for chunk in export(store.audit, format, **filters):
             sys.stdout.buffer.write(chunk)
 
-    with_records(tenant, write)
+    with_records(config, tenant, write)
 
 
 def verify(
     tenant: TenantOption = None,
     checkpoint: Annotated[str | None, typer.Option(help="What an earlier run printed. Finds a cut tail.")] = None,
+    config: ConfigOption = None,
 ) -> None:
     """Check that no entry was edited, removed or reordered, and print a checkpoint to keep."""
     from agent_reach.store.verify import Checkpoint
 
     earlier = None if checkpoint is None else Checkpoint.parse(checkpoint)
-    verdict = with_records(tenant, lambda store: store.verify(earlier))
+    verdict = with_records(config, tenant, lambda store: store.verify(earlier))
     if verdict.problem:
         print(f"The audit is broken. {printable(verdict.problem)}", file=sys.stderr)
         raise typer.Exit(1)

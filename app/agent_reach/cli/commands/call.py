@@ -1,14 +1,12 @@
 """`reach call`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from agent_reach.cli import common
+from agent_reach.cli.output import print_json
 from agent_reach.errors import BadRequest, ReachError
-
-if TYPE_CHECKING:
-    from agent_reach.runtime.runtime import Runtime
 
 
 def register(app: typer.Typer) -> None:
@@ -27,23 +25,25 @@ def call(
     config: common.ConfigOption = None,
 ) -> None:
     """Call a capability. It is checked and recorded as any agent's call is."""
+    from agent_reach.runtime.runtime import open_runtime
     from agent_reach.server.peers import as_guest
 
     given = _parse(arguments or [])
 
-    async def work(runtime: "Runtime") -> dict[str, Any]:
-        visit = common.visit_as(runtime, tenant, user, role, context)
-        if dry_run:
-            return runtime.calls.dry_run(visit, name, given)
-        try:
-            async with as_guest(runtime, visit.snapshot):
-                answer = (await runtime.calls.invoke(visit, name, given, key=key)).to_json()
-        except ReachError as error:
-            answer = {"error": error.to_json(), "call_id": error.call_id}
-        return answer | {"trace_id": visit.trace_id}
+    async def work() -> dict[str, Any]:
+        async with open_runtime(common.settings(config)) as runtime:
+            visit = common.visit_as(runtime, tenant, user, role, context)
+            if dry_run:
+                return runtime.calls.dry_run(visit, name, given)
+            try:
+                async with as_guest(runtime, visit.snapshot):
+                    answer = (await runtime.calls.invoke(visit, name, given, key=key)).to_json()
+            except ReachError as error:
+                answer = {"error": error.to_json(), "call_id": error.call_id}
+            return answer | {"trace_id": visit.trace_id}
 
-    answer = common.with_runtime(config, work)
-    common.print_json(answer)
+    answer = common.run(work())
+    print_json(answer)
     raise typer.Exit(1 if "error" in answer or answer.get("decision") == "deny" else 0)
 
 

@@ -1,6 +1,5 @@
 """`reach chat`."""
 
-import re
 import sys
 from contextlib import AsyncExitStack, aclosing
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_reach.cli import common
+from agent_reach.cli.output import prose
 from agent_reach.errors import ReachError
 
 if TYPE_CHECKING:
@@ -16,16 +16,9 @@ if TYPE_CHECKING:
     from agent_reach.store.records import Entry
     from agent_reach.visit import Visit
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
 
 def register(app: typer.Typer) -> None:
     app.command()(chat)
-
-
-def printable(text: str) -> str:
-    """A model's words must not drive the terminal."""
-    return _CONTROLS.sub("", text)
 
 
 def chat(
@@ -74,7 +67,7 @@ def chat(
                 except ReachError as error:
                     if not sys.stdin.isatty():
                         raise
-                    print(printable(error.message), file=sys.stderr)
+                    print(prose(error.message), file=sys.stderr)
         finally:
             loop.run(stack.aclose())
 
@@ -90,7 +83,7 @@ def _next_line() -> str | None:
 
 def _show_call(tenant: str, entry: "Entry") -> None:
     if entry.kind == "call" and entry.status != "running":
-        print(printable(f"[{entry.name}: {entry.status}]"), file=sys.stderr)
+        print(prose(f"[{entry.name}: {entry.status}]"), file=sys.stderr)
 
 
 async def _answer(runtime: "Runtime", visit: "Visit", request: "ChatRequest") -> "ChatResult":
@@ -103,10 +96,10 @@ async def _answer(runtime: "Runtime", visit: "Visit", request: "ChatRequest") ->
     async with as_guest(runtime, visit.snapshot), aclosing(path.stream(visit, request)) as events:
         async for batch in events:
             text = "".join(event.text for event in batch if isinstance(event, TextDelta))
-            print(printable(text), end="", flush=True)
+            print(prose(text), end="", flush=True)
     result = batch[-1]
     assert isinstance(result, ChatResult)
-    print(printable(result.refusal or ""))
+    print(prose(result.refusal or ""))
     if notes := result.notes | ({} if result.finish == "stop" else {"finish": result.finish}):
-        print(printable(dumps_text(notes)), file=sys.stderr)
+        print(prose(dumps_text(notes)), file=sys.stderr)
     return result

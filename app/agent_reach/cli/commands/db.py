@@ -1,11 +1,15 @@
 """`reach db`: upgrade the database, and move it to Postgres."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agent_reach.cli.common import run, settings
+from agent_reach.cli.records import with_store
 from agent_reach.errors import BadRequest
+
+if TYPE_CHECKING:
+    from agent_reach.store.database import Store
 
 commands = typer.Typer(help="Upgrade the database, or copy it to Postgres.", no_args_is_help=True)
 
@@ -13,14 +17,12 @@ commands = typer.Typer(help="Upgrade the database, or copy it to Postgres.", no_
 @commands.command()
 def upgrade() -> None:
     """Apply the migrations that are due. `reach serve` does so too."""
-    from agent_reach.store.database import Store
 
-    async def migrate() -> None:
-        async with await Store.open(settings()) as store:
-            applied = f"Applied {', '.join(store.migrated)} to" if store.migrated else "Nothing to apply to"
-            print(f"{applied} {store.engine.where}.")
+    async def report(store: "Store") -> None:
+        applied = f"Applied {', '.join(store.migrated)} to" if store.migrated else "Nothing to apply to"
+        print(f"{applied} {store.engine.where}.")
 
-    run(migrate())
+    with_store(settings(), report, create=True)
 
 
 @commands.command()

@@ -3,23 +3,21 @@
 import getpass
 import os
 import sys
-from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agent_reach.access.caller import key_digest
-from agent_reach.cli.common import ConfigOption, TenantOption, choose_tenant, print_json, run, settings
-from agent_reach.cli.records import print_table
-from agent_reach.errors import NotFound
+from agent_reach.cli.common import ConfigOption, TenantOption, choose_tenant, settings
+from agent_reach.cli.output import print_json, print_table
+from agent_reach.cli.records import with_records, with_store
+from agent_reach.errors import BadRequest, NotFound
 
 if TYPE_CHECKING:
     from agent_reach.access.caller import Caller
     from agent_reach.store.database import Store
     from agent_reach.store.records import KeyRow
-
-T = TypeVar("T")
 
 
 def register(app: typer.Typer) -> None:
@@ -46,14 +44,17 @@ def create(
     from agent_reach.access.keys import issue_key
     from agent_reach.runtime.loading import load_catalog
 
-    catalog = load_catalog(settings(config), secrets=False)  # making a key takes no backend's secret
+    if expires and expires[-1].isdigit():  # it would be read as seconds
+        raise BadRequest(f"Give --expires a unit, as in {expires}d or {expires}h.")
+    given = settings(config)
+    catalog = load_catalog(given, secrets=False)  # making a key takes no backend's secret
     if tenant is None or tenant not in catalog.tenants or role not in catalog.tenants[tenant].roles:
         catalog.checked()  # a broken file may be why
     name = choose_tenant(tenant, catalog.tenants)
     fields = {"user_id": user, "role": role, "approver": approver, "service": service, "label": label}
     fields |= {"expires_in": expires, "quotas": {"calls": calls, "tokens": tokens, "cost": cost}}
-    roles = catalog.tenants[name].roles
-    key, row = _with_store(config, lambda store: issue_key(store.tenant(name), fields, roles=roles, by=_operator(name)))
+    roles, by = catalog.tenants[name].roles, _operator(name)
+    key, row = with_store(given, lambda store: issue_key(store.tenant(name), fields, roles=roles, by=by), create=True)
     print(key)
     print(f"Made {row.key_id} ({_kind(row)}) for {user}, {role} in {name}. It is not shown again.", file=sys.stderr)
 
@@ -65,16 +66,8 @@ def show(
 ) -> None:
     """List a tenant's keys, newest first."""
     from agent_reach.access import keys
-    from agent_reach.runtime.loading import load_catalog
 
-    async def read(store: "Store") -> "list[KeyRow]":
-        known = set(await store.system.tenants())
-        if tenant not in known:
-            known.update(load_catalog(settings(config), secrets=False).tenants)
-        name = choose_tenant(tenant, sorted(known))
-        return await keys.list_keys(store.tenant(name), _operator(name))
-
-    rows = _with_store(config, read)
+    rows = with_records(config, tenant, lambda store: keys.list_keys(store, _operator(store.name)))
     if as_json:
         print_json([keys.describe(row) for row in rows])
     elif not rows:
@@ -104,18 +97,8 @@ def revoke(
                 return await keys.revoke_key(store.tenant(name), key_id, _operator(name))
         raise NotFound("There is no such key. `reach keys list` shows the ids.")
 
-    row = _with_store(config, work)
+    row = with_store(settings(config), work)
     print(f"Revoked {row.key_id}, the key of {row.user_id} in {row.tenant_id}.")
-
-
-def _with_store(config: str | None, work: Callable[["Store"], Awaitable[T]]) -> T:
-    from agent_reach.store.database import Store
-
-    async def opened() -> T:
-        async with await Store.open(settings(config)) as store:
-            return await work(store)
-
-    return run(opened())
 
 
 def _operator(tenant: str) -> "Caller":

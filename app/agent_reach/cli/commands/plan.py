@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_reach.cli import common
-from agent_reach.cli.records import printable
+from agent_reach.cli.output import print_json, printable
 
 if TYPE_CHECKING:
     from agent_reach.catalog.plan import Change, Impact
@@ -50,7 +50,7 @@ def plan(
     counts = {impact: sum(change.impact == impact for change in changes) for impact in planning.IMPACTS}
     if form is Format.json:
         problems = {"problems": after.problems, "base_problems": before.problems}
-        common.print_json({"changes": [asdict(change) for change in changes], "counts": counts} | problems)
+        print_json({"changes": [asdict(change) for change in changes], "counts": counts} | problems)
     elif after.problems:
         print(*_section("The config has errors", [f"- {each}" for each in after.problems], form), sep="\n")
     else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_reach.cli import common
-from agent_reach.cli.commands.chat import printable
+from agent_reach.cli.output import prose
 from agent_reach.errors import BadRequest, NotFound
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def probe(
             async for stage in run.run(load):
                 lines = stage.lines + [f"departs: {field} {how}" for field, how in stage.departures.items()]
                 print(f"{'PASS' if stage.passed else 'FAIL'} {stage.name}", flush=True)
-                print("".join(f"     {printable(line)}\n" for line in lines), end="", flush=True)
+                print("".join(f"     {prose(line)}\n" for line in lines), end="", flush=True)
         finally:
             await resources.close()
         if stage.passed and not load:

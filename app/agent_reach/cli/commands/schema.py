@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from agent_reach.cli import common
+from agent_reach.cli.output import print_json
 from agent_reach.errors import NotFound
 
 
@@ -27,7 +27,7 @@ def schema(
         raise NotFound(f"There is no schema '{name}'; {suggest(name, NAMES)}")
     schemas = {each: editor_schema(each) for each in ([name] if name else NAMES)}
     if out is None:
-        common.print_json(schemas[name] if name else schemas)
+        print_json(schemas[name] if name else schemas)
         return
     out.mkdir(parents=True, exist_ok=True)
     for each, content in schemas.items():
@@ -35,4 +35,4 @@ def schema(
     globs = {f"{out.as_posix()}/{each}.json": f"{each}/**/[!_]*.y*ml" for each in schemas if each != "roles"}
     globs |= {f"{out.as_posix()}/roles.json": "_roles.y*ml"} if "roles" in schemas else {}
     print(f"Wrote {len(schemas)} schemas. For VS Code's YAML extension, add this to .vscode/settings.json:")
-    common.print_json({"yaml.schemas": globs})
+    print_json({"yaml.schemas": globs})

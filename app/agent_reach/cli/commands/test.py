@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agent_reach.cli import common
-from agent_reach.errors import NotFound, SetupError
+from agent_reach.errors import NotFound
 
 
 def register(app: typer.Typer) -> None:
@@ -37,9 +37,6 @@ def test(
     summary = f"{len(verdicts) - len(failed)} passed, {len(failed)} failed"
     typer.echo(summary + (f"; capabilities with no tests: {untested}" if untested else ""))
     if report:
-        try:
-            report.parent.mkdir(parents=True, exist_ok=True)
-            report.write_bytes(junit(verdicts))
-        except OSError as error:
-            raise SetupError(f"cannot write {report}: {error.strerror}") from None
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_bytes(junit(verdicts))
     raise typer.Exit(1 if failed else 0)

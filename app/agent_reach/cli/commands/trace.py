@@ -4,25 +4,34 @@ import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from agent_reach.cli import common
-from agent_reach.cli.common import TenantOption, print_json
-from agent_reach.cli.records import print_table, printable, with_records
+from agent_reach.cli.common import ConfigOption, TenantOption
+from agent_reach.cli.output import print_json, print_table, printable
+from agent_reach.cli.records import with_records
 from agent_reach.errors import BadRequest
 
-TraceId = Annotated[str, typer.Argument(help="From a reply's X-Trace-Id header, or `reach audit list`.")]
+if TYPE_CHECKING:
+    from agent_reach.store.tenant import TenantStore
+
+TraceId = Annotated[str, typer.Argument(help="A reply's X-Trace-Id header, or the id of a call in the trace.")]
 After = Annotated[int, typer.Option(min=0, max=2**62, help="For a very long trace: start after this seq.")]
 
 commands = typer.Typer(help="See what one request did.", no_args_is_help=True)
 
 
-def _read(tenant: str | None, trace_id: str, after: int) -> dict[str, Any]:
+def _read(config: str | None, tenant: str | None, trace_id: str, after: int) -> dict[str, Any]:
     from agent_reach.store import traces
 
-    trace = with_records(tenant, lambda store: traces.read(store, trace_id, after))
+    async def read(store: "TenantStore") -> dict[str, Any]:
+        # A call's first entry: a later request that replays it has a trace of its own.
+        first = await store.audit.list(call_id=trace_id, after_seq=0, limit=1)
+        return await traces.read(store, (first[0].trace_id if first else None) or trace_id, after)
+
+    trace = with_records(config, tenant, read)
     if trace["next"]:
         print(f"This is a part of a very long trace. For more, add --after {trace['next']}.", file=sys.stderr)
     return trace
@@ -34,10 +43,11 @@ def show(
     tenant: TenantOption = None,
     full: Annotated[bool, typer.Option("--full", help="Add each step's requests and replies.")] = False,
     after: After = 0,
+    config: ConfigOption = None,
 ) -> None:
     """Show a trace's steps and where its time went."""
-    trace = _read(tenant, trace_id, after)
-    print(f"Trace {printable(trace_id)} of {trace['tenant']}, from {trace['started_at']}\n")
+    trace = _read(config, tenant, trace_id, after)
+    print(f"Trace {printable(trace['trace_id'])} of {trace['tenant']}, from {trace['started_at']}\n")
     print_table(("SEQ", "START", "TOOK", "KIND", "NAME", "STATUS", "TOKENS", "NOTE"), [*map(_row, trace["steps"])])
     print(
         f"\nTotal {_ms(trace['total_ms'])}{' (slow)' * trace['slow']}: models {_ms(trace['model_ms'])}, "
@@ -49,9 +59,9 @@ def show(
 
 
 @commands.command()
-def export(trace_id: TraceId, tenant: TenantOption = None, after: After = 0) -> None:
+def export(trace_id: TraceId, tenant: TenantOption = None, after: After = 0, config: ConfigOption = None) -> None:
     """Write a trace, with its requests and replies, to standard output as JSON."""
-    print_json(_read(tenant, trace_id, after))
+    print_json(_read(config, tenant, trace_id, after))
 
 
 @commands.command()
@@ -61,7 +71,7 @@ def replay(
     context: common.ContextOption = "{}",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with each reply and result.")] = False,
     after: After = 0,
-    config: common.ConfigOption = None,
+    config: ConfigOption = None,
 ) -> None:
     """Run a trace's calls through today's config, on the recorded replies. No backend, model or record is touched.
 
@@ -72,7 +82,8 @@ def replay(
     from agent_reach.testing.recordings import Recording
     from agent_reach.testing.replay import Replay
 
-    trace = _read(tenant, source, after) if re.fullmatch("[0-9a-f]{32}", source) else _exported(Path(source))
+    stored = re.fullmatch("(call_)?[0-9a-f]{32}", source)
+    trace = _read(None, tenant, source, after) if stored else _exported(Path(source))
     recording = Recording()
     tenants = compile_offline(common.settings(config), recording).tenants
     snapshot = tenants[common.choose_tenant(tenant or trace["tenant"], tenants)]
