@@ -6,8 +6,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import httpx
 import pytest
@@ -18,11 +16,21 @@ from tests.clients.shop import ANSWER, shop
 from tests.support.docs import blocks, config_files, examples
 from tests.support.models import Turn, failure
 from tests.support.platform import TENANT
-from tests.support.programs import free_port, need, wait_for_port
+from tests.support.programs import PATH, bash, free_port, need, wait_for_port
+from tests.support.shared import REPO
 
-PAGES = "api architecture frameworks importing mcp models operations python testing troubleshooting"
-PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+COUNTED_BY_THEIR_TESTS = {"agents.md", "http.md", "kinds.md", "providers.md"}
+RUN_ELSEWHERE = {
+    "config.md": 3,  # tests/config/test_page.py
+    "gitops.md": 3,  # tests/gitops/test_page.py
+    "governance.md": 11,  # this and the next three: test_governing_pages.py. One is a diagram
+    "identity.md": 3,
+    "quotas.md": 2,
+    "records.md": 5,
+    "tutorial.md": 8,  # test_tutorial.py
+}
 NOT_RUN_HERE = {
+    ("../README.md", "sh", "Agent-Reach"): "make installs from a registry; test_demo.py runs `reach demo`",
     ("frameworks.md", "python", "CrewAI"): "make test-frameworks",
     ("frameworks.md", "python", "LlamaIndex"): "make test-frameworks",
     ("operations.md", "yaml", "Metrics"): "make test-deploy has promtool read it",
@@ -40,7 +48,9 @@ def shown(page, language, *headings):
 
 
 def test_every_example_is_run_or_has_a_reason_not_to_be():
-    pages = [f"{name}.md" for name in PAGES.split()]
+    assert {page: len(examples(page)) for page in RUN_ELSEWHERE} == RUN_ELSEWHERE, "run the new one, then count it"
+    pages = {"../README.md", *(path.name for path in REPO.glob("docs/*.md"))}
+    pages -= COUNTED_BY_THEIR_TESTS | RUN_ELSEWHERE.keys()
     found = {(page, each.language, each.heading) for page in pages for each in examples(page)}
     assert found - _taken == NOT_RUN_HERE.keys()
 
@@ -68,13 +78,7 @@ def python(capsys):
 
 @pytest.fixture
 def shell(reach):
-    async def run(script, typed=""):
-        options = {"cwd": reach.folder, "env": os.environ | reach.env | {"PATH": PATH}, "input": typed, "text": True}
-        done = await asyncio.to_thread(subprocess.run, [need("bash"), "-ec", script], capture_output=True, **options)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    return run
+    return lambda script, typed="": asyncio.to_thread(bash, script, reach.folder, reach.env, typed)
 
 
 @pytest.fixture
@@ -87,6 +91,16 @@ def initialised(reach, backend, model_server, monkeypatch):
     reach.write({".env": f"OPENAI_API_KEY=sk-example\nANTHROPIC_API_KEY=sk-example\nACME_ORDERS_URL={backend.url}"})
     monkeypatch.chdir(reach.folder)
     reach.env.clear()
+
+
+@shown("../README.md", "yaml", "Agent-Reach")
+async def test_the_readmes_refund_waits_for_an_admin_above_100(example, platform, backend):
+    files = {"capabilities/acme/order.yaml": example.replace("https://orders.internal", backend.url)}
+    server = await platform(files, env={"ACME_ORDERS_TOKEN": "tok-123456"})
+    backend.answer({})
+    small, large = [await server.invoke("order__refund", {"order_id": "7", "amount": n}) for n in (100, 101)]
+    assert (small.status_code, large.json()["approvers"]) == (200, [["admin"]])
+    assert [(each.path, each.json) for each in backend.requests] == [("/api/orders/7/refunds", {"amount": 100})]
 
 
 @shown("python.md", "python", "A tool conversation", "An agent")

@@ -3,18 +3,14 @@
 import asyncio
 import csv
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.backend import HANG_UP
 from tests.support.docs import blocks, config_files
 from tests.support.platform import TENANT
-from tests.support.programs import need
+from tests.support.programs import bash, need
 from tests.support.shared import REPO
 
 ORDER = """
@@ -62,15 +58,11 @@ def shop(platform, backend, tmp_path):
         variables["ACME_URL"] = backend.url
         app = await platform(files, env=variables, data_dir=tmp_path / "config/.reach", secret_key=None)
         app.admin = await app.key(user="boss", approver=True)
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        usual = os.environ | variables | {"PATH": path, "REACH_URL": app.url, "ADMIN_KEY": app.admin}
+        usual = variables | {"REACH_URL": app.url, "ADMIN_KEY": app.admin}
 
         async def sh(script, **env):
             need("curl")
-            options = {"cwd": app.folder, "env": usual | env, "capture_output": True, "text": True}
-            done = await asyncio.to_thread(subprocess.run, [need("bash"), "-ec", script], **options)
-            assert done.returncode == 0, done.stdout + done.stderr
-            return done.stdout
+            return await asyncio.to_thread(bash, script, app.folder, usual | env)
 
         app.sh = sh
         return app

@@ -1,13 +1,11 @@
 """The tutorial, run as it is written."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+import json
+import re
 
 from tests.support.docs import blocks
 from tests.support.models import Turn
-from tests.support.programs import free_port, need
+from tests.support.programs import bash, free_port, need
 
 
 def test_the_tutorial_works_from_an_empty_folder(tmp_path, model_server):
@@ -21,12 +19,10 @@ def test_the_tutorial_works_from_an_empty_folder(tmp_path, model_server):
     )
     script = f"trap 'kill $(jobs -p); wait' EXIT\n{commands}python3 - <<'PYTHON'\n{client}PYTHON\n"
     script = script.replace("8081", str(free_port())).replace("8000", str(free_port()))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "OPENAI_API_KEY": "sk-tutorial"}
 
-    done = subprocess.run([need("bash"), "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+    said = bash(script, tmp_path, {"OPENAI_API_KEY": "sk-tutorial"})
 
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert '"result":{"status":"paid","total":30}' in done.stdout
-    assert "cost_price" not in done.stdout + model_server.requests[-1].body.decode()
-    assert done.stdout.endswith("Order 7 is paid.\n")
+    answer = re.sub(r"call_[0-9a-f]+", "call_…", re.search(r'(?m)^{"status":"ok","call_id".*', said)[0])
+    assert json.loads(answer) == json.loads(*blocks("tutorial.md", "json"))
+    assert "cost_price" not in said + model_server.requests[-1].body.decode()
+    assert said.endswith("Order 7 is paid.\n")
