@@ -74,7 +74,7 @@ async def test_a_file_that_was_away_for_a_moment_is_served_again(server, backend
     await change(server, {OTHER: BROKEN, PAID: None})
     await change(server, {PAID: service(backend.url, approval={"by": "admin"})})
     assert await tools(server) == ALL - {"paid__get"}
-    await change(server, {PAID: paid})
+    await change(server, {PAID: f"# Saved again.\n{paid}"})
     assert await tools(server) == ALL
 
 

@@ -48,8 +48,8 @@ def withdrawals(served: Catalog, folder: Folder, written: Catalog) -> dict[str, 
         for catalog in (served, written)
     )
     new_files = {(owner_of(file), content) for file, content in folder.files.items() if file not in kept}
-    old_definitions = _by_name(before)
-    newly_named = {(key[0], repr(each)) for key, each in _by_name(after).items() if key not in old_definitions}
+    was, defined = _by_name(before), _by_name(after)
+    newly_named = {(owner, repr(each)) for (owner, name), each in defined.items() if (owner, name) not in was}
     unread = tuple(problem.file for problem in folder.problems if problem.file.endswith("/"))
     files = (*folder.files, *(problem.file for problem in folder.problems))
     present = {_stem(file): file for file in files if file.lower().endswith(YAML_SUFFIXES)}
@@ -57,13 +57,15 @@ def withdrawals(served: Catalog, folder: Folder, written: Catalog) -> dict[str, 
     gone = {owner: _recorded(kept, owner) for owner in held}
     for file, old in before.items():
         owner, now = owner_of(file), present.get(_stem(file))
-        if folder.files.get(file) == kept[file] or (owner, kept[file]) in new_files:  # put back, or moved whole
+        if (owner, kept[file]) in new_files:  # moved whole, perhaps to where it is not loaded
             gone[owner] -= old.keys()
         elif now is None and not file.startswith(unread):
             gone[owner] |= old.keys()
         elif now in after and not written.files[now].problems:  # or what seems to be gone may only be misplaced
             gone[owner] |= old.keys() - after[now].keys()
-        gone[owner] -= {name for name, each in old.items() if (owner, repr(each)) in newly_named}
+        for name, each in old.items():
+            if defined.get((owner, name)) == each or (owner, repr(each)) in newly_named:  # put back, or renamed
+                gone[owner].discard(name)
     return {_record(owner): dumps(sorted(names)) for owner, names in gone.items() if names or _record(owner) in kept}
 
 
