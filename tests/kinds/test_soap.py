@@ -272,6 +272,7 @@ async def test_only_the_branch_that_is_taken_needs_its_members(platform, backend
     branch = b"""<xs:sequence>
         <xs:element name="street" type="xs:string"/><xs:element name="city" type="xs:string"/>
       </xs:sequence>
+      <xs:sequence><xs:element name="box" type="xs:int"/><xs:element name="city" type="xs:string"/></xs:sequence>
       <xs:element name="locker" type="xs:string" nillable="true"/>"""
     types = WSDLS["capabilities/acme/types.xsd"].replace(b'<xs:element name="address" type="xs:string"/>', branch)
     file = service("soap", {"wsdl": "shop.wsdl", "url": backend.url}, place=PLACE)
@@ -282,6 +283,7 @@ async def test_only_the_branch_that_is_taken_needs_its_members(platform, backend
         ({"store": 1, "locker": None}, ["store"]),
         ({"locker": None}, ["locker"]),
         ({"city": "Oslo", "street": "Storgata"}, ["street", "city"]),
+        ({"city": "Oslo", "box": 7}, ["box", "city"]),
     ]:
         await server.result("shop__place", {"order": {"status": "open"} | given})
         assert [etree.QName(node).localname for node in sent(backend, "//shop:order/*")] == ["status", *names]

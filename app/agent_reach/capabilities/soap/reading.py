@@ -21,7 +21,7 @@ from agent_reach.errors import BackendError
 from agent_reach.outbound.messages import Response
 
 _SCHEMA = f"{XS}schema"
-_UNDESCRIBED = Layout("text", [], {}, [], needs_wildcard=False)
+_UNDESCRIBED = Layout("text", [], {}, [], [], needs_wildcard=False)
 _UNKNOWN = (None, False)
 _INCLUDE = "{http://www.w3.org/2004/08/xop/include}Include"
 _MAX_DEPTH = 100

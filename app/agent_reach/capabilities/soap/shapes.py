@@ -70,8 +70,10 @@ class Layout:
     """The element's text and attributes."""
     children: dict[str, tuple[Any, bool]]
     """By name, each one's type and whether it repeats."""
+    members: list[Field]
+    """In order. A key comes again if its element stands in several branches of a choice."""
     alternatives: list[Field]
-    """The fields that are within a choice."""
+    """The members that are within a choice."""
     needs_wildcard: bool
 
 
@@ -97,9 +99,10 @@ def layout(kind: Any) -> Layout:
     known: Layout | None = kind.__dict__.get("_reach_layout")
     if known is None:
         sort = _sort(kind)
-        members = fields(kind).values() if sort == "object" else ()
+        members = list(_fields(kind)) if sort == "object" else []
         alternatives = [field for field in members if field.choices]
-        known = Layout(sort, [], {}, alternatives, sort == "object" and not alternatives and needs_wildcard(kind))
+        wild = sort == "object" and not alternatives and needs_wildcard(kind)
+        known = Layout(sort, [], {}, members, alternatives, wild)
         for field in members:
             if field.is_text or field.is_attribute:
                 known.own.append(field)

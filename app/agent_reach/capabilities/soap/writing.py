@@ -116,22 +116,34 @@ def _object(node: Any, value: Any, kind: Any, schema: Any, path: str) -> None:
     if shape.needs_wildcard:
         raise InvalidArguments(f"{path} must hold XML that the WSDL does not describe, which cannot be sent.")
     taken = _branches(value, shape.alternatives, path) if shape.alternatives else {}
-    for key, field in known.items():
-        if (given := value.get(key)) is not None:
+    for field in shape.members:
+        if field.choices and any(taken.get(choice) != branch for choice, branch in field.choices):
+            continue
+        if (given := value.get(key := field.key)) is not None:
             _field(node, given, field, schema, f"{path}.{key}")
-        elif not field.choices or all(taken.get(choice) == branch for choice, branch in field.choices):
-            if field.nillable and (field.needed or key in value):
-                SubElement(node, field.particle.qname, {NIL: "true"})
-            elif field.needed:
-                raise InvalidArguments(f"{path}.{key} is required.")
+        elif field.nillable and (field.needed or key in value):
+            SubElement(node, field.particle.qname, {NIL: "true"})
+        elif field.needed:
+            raise InvalidArguments(f"{path}.{key} is required.")
 
 
 def _branches(value: dict[str, Any], alternatives: list[Field], path: str) -> dict[int, int]:
     """The branch that `value` takes in each choice. A null takes one only where nothing else has."""
     taken: dict[int, int] = {}
     by: dict[int, str] = {}
+    places: dict[str, list[Field]] = {}
     for field in alternatives:
-        for choice, branch in field.choices if value.get(field.key) is not None else ():
+        if value.get(field.key) is not None:
+            places.setdefault(field.key, []).append(field)
+
+    def misfit(field: Field) -> tuple[bool, bool]:
+        lacking = any(it.needed and it.choices == field.choices and it.key not in value for it in alternatives)
+        return any(taken.get(choice, branch) != branch for choice, branch in field.choices), lacking
+
+    # An element that stands in several branches goes with the others that were given.
+    for options in sorted(places.values(), key=len):
+        field = min(options, key=misfit) if len(options) > 1 else options[0]
+        for choice, branch in field.choices:
             first = by.setdefault(choice, field.key)
             if taken.setdefault(choice, branch) != branch:
                 raise InvalidArguments(f"{path} takes either '{first}' or '{field.key}', not both.")
