@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import jsonschema
@@ -20,7 +21,7 @@ FORMATS = {
     "byte": "aGk=",
     "date": "2020-01-02",
     "date-time": "2020-01-02T03:04:05Z",
-    "uri": "https://example.com/a?b=c&d",
+    "uri-reference": "https://example.com/a?b=c&d",
     "email": "a@example.com",
     "uuid": "123e4567-e89b-42d3-a456-426614174000",
 }
@@ -28,6 +29,8 @@ VENDORS = dict.fromkeys(
     ("snowflake", "nonce", "iso-country-code", "phone-number", "http-method", "endpoint", "twiml", "currency"), str
 )
 """Formats that the descriptions made up, which the library must be told of."""
+OR_DATE = {"date-time": lambda text: bool(datetime.fromisoformat(text))}
+"""Twilio and Adyen say in words that some of theirs take a date alone."""
 _matches = {}
 
 
@@ -63,6 +66,8 @@ def sample(schema, full):
 def _text(schema):
     if schema.get("contentEncoding"):
         return "aGk="
+    if "format" not in schema and "yyyy-mm-dd" in schema.get("description", "").lower():
+        return FORMATS["date"]
     if pattern := schema.get("pattern"):
         if pattern not in _matches:
             texts = st.from_regex(pattern, fullmatch=True, alphabet=st.characters(codec="ascii", min_codepoint=48))
@@ -121,7 +126,11 @@ class Judge:
         mock = MockRequest(
             ORIGIN, method, url.path, template, query, slots, request.headers, None, request.body, content_type
         )
-        found = library(SchemaPath.from_dict(only), extra_format_unmarshallers=VENDORS).unmarshal(mock)
+        found = library(
+            SchemaPath.from_dict(only),
+            extra_format_unmarshallers=VENDORS | {"date-time": str},
+            extra_format_validators=OR_DATE,
+        ).unmarshal(mock)
         seen = {*found.parameters.path, *found.parameters.query, *found.parameters.header}
         seen |= set(found.body) if isinstance(found.body, dict) else set()
         return [_reason(error) for error in found.errors], seen
