@@ -3,6 +3,7 @@
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import httpx2
 
@@ -42,23 +43,29 @@ class Transport(httpx2.AsyncBaseTransport):
         outgoing = Request(request.method, str(request.url), exchange.headers | own, await request.aread() or None)
         # A GET resumes the stream of a request that was accepted, so its failure says nothing of that request.
         outcome = exchange if request.method == "POST" else replace(exchange)
+        answer: list[bytes] = []
         try:
-            response = outcome.response = await exchange.channel.send(outgoing, exchange.attempts, _until_answered)
+            read = partial(_until_answered, answer)
+            response = outcome.response = await exchange.channel.send(outgoing, exchange.attempts, read)
         except ReachError as error:
             outcome.failure = error
             raise httpx2.TransportError(error.message) from None
         headers = {name: value for name in _READ_BY_THE_SDK if (value := response.header(name))}
-        return httpx2.Response(response.status, headers=headers, content=response.body)
+        content = response.body
+        if answer and request.method == "POST":  # which spares the SDK its own, slower, reading of the events
+            headers["content-type"], content = "application/json", answer[0]
+        return httpx2.Response(response.status, headers=headers, content=content)
 
 
-async def _until_answered(stream: Stream) -> Response:
-    """A server should close an event stream after the answer, but it need not."""
+async def _until_answered(answer: list[bytes], stream: Stream) -> Response:
+    """A server should close an event stream after the answer, but it need not. That event joins `answer`."""
     if media_type(stream.head) != "text/event-stream":
         return await stream.read()
     framer, chunks = SseFramer(), []
     async for chunk in stream:
         chunks.append(chunk)
-        if any(_is_answer(data) for _, data in framer.feed(chunk)):
+        answer[:] = [data for _, data in framer.feed(chunk) if _is_answer(data)]
+        if answer:
             break
     stream.head.body = stream.attempt.reply = b"".join(chunks)
     return stream.head
