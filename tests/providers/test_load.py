@@ -151,3 +151,7 @@ def test_an_operator_can_name_a_tiktoken_encoding(monkeypatch):
     loaded, problems = load(HEAD + "models: {m: {tokenizer: 'tiktoken:bytes'}}")
     assert (problems, loaded["m"].counter.text("好 <|end|>")) == ([], 11)
     assert "Unknown encoding" in load(HEAD + "models: {m: {tokenizer: 'tiktoken:none'}}")[1][0]
+
+
+def test_a_provider_may_turn_keep_alive_off():
+    assert load(HEAD + "headers: {Connection: close}" + ONE)[1] == []

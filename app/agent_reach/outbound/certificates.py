@@ -1,12 +1,9 @@
 """PEM in a config file: the name of a file beside it, or the text itself, from a variable."""
 
-from typing import TYPE_CHECKING
+import ssl
 
 from agent_reach.config.document import Place
 from agent_reach.outbound.site import Site
-
-if TYPE_CHECKING:
-    from cryptography.x509 import Certificate
 
 
 def read_pem(value: str, site: Site, place: Place) -> bytes | None:
@@ -23,16 +20,10 @@ def read_certificates(value: str | None, site: Site, place: Place) -> bytes | No
     """None if there is no value, and after a problem."""
     if not value or (pem := read_pem(value, site, place)) is None:
         return None
+    text = pem.decode("ascii", "ignore")  # bundles name their authorities in comments, and ssl takes only ASCII
     try:
-        first_certificate(pem)
-    except ValueError:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (ssl.SSLError, ValueError):
         place.problem("this holds no PEM certificate; it should have a -----BEGIN CERTIFICATE----- block")
         return None
-    # Bundles name their authorities in comments, and Python's ssl takes only ASCII.
-    return pem.decode("ascii", "ignore").encode()
-
-
-def first_certificate(pem: bytes) -> "Certificate":
-    from cryptography.x509 import load_pem_x509_certificates
-
-    return load_pem_x509_certificates(pem)[0]
+    return text.encode()

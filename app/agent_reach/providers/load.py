@@ -90,7 +90,8 @@ def _check_connection(provider: ProviderSpec, site: Site, root: Place, off: str 
     if provider.api_key_header:
         header_name(provider.api_key_header, root / "api_key_header")
     for name, value in provider.headers.items():
-        header_name(name, root / "headers" / name)
+        if name.lower() != "connection":  # `close` is the cure for a server that mishandles keep-alive
+            header_name(name, root / "headers" / name)
         check_value(value, root / "headers" / name)
 
 

@@ -6,7 +6,7 @@ from pydantic import SecretStr, model_validator
 
 from agent_reach.config.document import Place
 from agent_reach.config.spec import Spec
-from agent_reach.outbound.certificates import first_certificate, read_certificates, read_pem
+from agent_reach.outbound.certificates import read_certificates, read_pem
 from agent_reach.outbound.site import Site
 
 
@@ -35,9 +35,10 @@ def load_tls(spec: TlsSpec, site: Site, place: Place) -> tuple[bytes | None, byt
         return ca, None
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
+    from cryptography.x509 import load_pem_x509_certificate
 
     try:
-        if load_pem_private_key(key, None).public_key() == first_certificate(chain).public_key():
+        if load_pem_private_key(key, None).public_key() == load_pem_x509_certificate(chain).public_key():
             return ca, chain + b"\n" + key if spec.key else chain
         (place / "key").problem("this private key does not belong to the first certificate in `cert`")
     except (ValueError, TypeError, UnsupportedAlgorithm):
