@@ -225,6 +225,8 @@ async def test_a_write_is_retried_with_one_key_only_where_the_backend_honours_it
         ('input: {x: {type: string, optional: true}}\nrequest: {query: {a: "{{ x | upper }}"}}', "is defined"),
         ('request: {path: "/a?b=1"}', "under `query`"),
         ('input: {id: string}\nrequest: {path: "/a/{id}"}', "{{ id }}"),
+        ("input: {id: string}\nrequest: {path: /a/:id/b}", "{{ id }}"),
+        ("input: {id: string}\nrequest: {path: /a/<int:id>}", "{{ id }}"),
         ("request: {path: /a/../b}", "shorten base_url"),
         ('request: {path: "https://b.internal/a"}', "leave the scheme and host out"),
         ("request: {json: {}, form: {}}", "keep one of json and form"),

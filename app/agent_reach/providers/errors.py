@@ -126,6 +126,8 @@ def classify(model: str, status: int | None, body: Any, retry_after: float | Non
         error = ModelUnavailable(f"The model '{model}' is unavailable: {said}", retry_after=retry_after)
     elif status >= 400:
         hint = " (if the model lacks tool calling, give it `tools: prompt`)" if "support tools" in said else ""
+        if status in (404, 405):
+            hint = " (check the model's `id` and the provider's `base_url`, which often ends in /v1)"
         error = ModelBadRequest(f"The model '{model}' refused the request ({status}): {said}{hint}")
     else:
         error = ModelError(f"The model '{model}' answered {status}, a redirect, which is not followed; fix `base_url`.")

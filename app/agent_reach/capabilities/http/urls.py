@@ -18,6 +18,8 @@ PATH_SIGNS = "/%:@!$&'()*+,;="
 """Left as they are in the fixed text of a path."""
 _DELIMITERS = {"comma": ",", "space": " ", "pipe": "|", "tab": "\t"}
 _UNRESERVED = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
+# As Express, Rails and Flask write a route. Unless it names an argument, it may be the real path.
+_SLOT = re.compile(r"(?:^|/)(?::|<(?:\w+:)?)(\w+)>?(?=[/.]|\Z)")
 # Clients and servers collapse these even when they are encoded.
 _DOT_SEGMENT = re.compile(r"/(\.|%2e){1,2}(/|\Z)", re.IGNORECASE)
 
@@ -35,8 +37,8 @@ def compile_path(source: str, scope: Scope, place: Place) -> Callable[[Values], 
         place.problem("a path cannot hold ? or #; put parameters under `query`, as in query: {lang: en}")
     elif _DOT_SEGMENT.search(f"/{written}"):
         place.problem("a path cannot hold . or .. segments; shorten base_url instead")
-    elif single := re.search(r"\{(\w+)\}", written):
-        place.problem(f"write an argument with double braces, as in {{{{ {single[1]} }}}}")
+    elif slots := re.findall(r"\{(\w+)\}", written) or [it for it in _SLOT.findall(written) if it in scope.names]:
+        place.problem(f"write an argument with double braces, as in {{{{ {slots[0]} }}}}")
     if written and not written.startswith("/"):
         parts.insert(0, "/")
     parts = [quote(part, safe=PATH_SIGNS) if isinstance(part, str) else part for part in parts]
