@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agent_reach.capabilities.aside import aside_if_large
 from agent_reach.capabilities.http.connection import Channel, Connection, ConnectionSpec
-from agent_reach.capabilities.http.replies import check_status, error_body, read_json, refusal
+from agent_reach.capabilities.http.replies import check_status, error_body, json_body, refusal
 from agent_reach.capabilities.kind import Adapter, Build, Invocation, Kind
 from agent_reach.capabilities.spec import CapabilitySpec
 from agent_reach.config.document import Place
@@ -130,7 +130,7 @@ class GraphqlAdapter(Adapter[Request]):
 
     def _result(self, response: Response) -> Any:
         masker = self.channel.masker
-        reply = read_json(response) if 200 <= response.status < 300 else error_body(response)
+        reply = json_body(response) if 200 <= response.status < 300 else error_body(response)
         if not (isinstance(reply, dict) and reply.get("errors")):
             check_status(response, masker)
             if not isinstance(reply, dict) or "data" not in reply:

@@ -35,7 +35,7 @@ class UndoSpec(Spec):
     """Its arguments, from this call's own and from `result`, the reply before `select`."""
 
 
-class Bounds(Spec):
+class ServiceWide(Spec):
     """Set for a whole service, and again for any capability that differs."""
 
     timeouts: Timeouts = left_out(Timeouts)
@@ -47,7 +47,7 @@ class Bounds(Spec):
     """JSON Schema for each argument; `string` is short for `{type: string}`."""
 
 
-class CapabilitySpec(Bounds):
+class CapabilitySpec(ServiceWide):
     """A kind subclasses this to add its `request`."""
 
     description: str

@@ -9,7 +9,7 @@ from typing import Any
 from agent_reach.capabilities.arguments import Argument, Arguments, arguments_of, compile_argument
 from agent_reach.capabilities.kind import KINDS, Build, Kind
 from agent_reach.capabilities.schemas import Validator, tidy
-from agent_reach.capabilities.spec import Bounds, CapabilitySpec, StepsSpec
+from agent_reach.capabilities.spec import CapabilitySpec, ServiceWide, StepsSpec
 from agent_reach.catalog.capability import Capability, Step
 from agent_reach.catalog.loader import Source
 from agent_reach.config.document import Place
@@ -27,7 +27,7 @@ _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _VARIABLE = re.compile(rb"\$\{(\w+)")
 
 
-class ServiceSpec(Bounds):
+class ServiceSpec(ServiceWide):
     """A service file, less its connection, which stands under the name of its kind."""
 
     description: str | None = None

@@ -42,7 +42,7 @@ def media_type(response: Response) -> str:
     return (response.header("content-type") or "").partition(";")[0].strip().lower()
 
 
-def read_json(response: Response) -> Any:
+def json_body(response: Response) -> Any:
     declared = (response.header("content-type") or "").lower()
     try:
         other_charset = "charset" in declared and "utf-8" not in declared
@@ -62,7 +62,7 @@ def decode(response: Response, format: Format = "auto", lists: Collection[str] =
         return response.text()
     media = media_type(response)
     if format == "json" or (format == "auto" and media.endswith(("/json", "+json"))):
-        return read_json(response)
+        return json_body(response)
     if format == "xml" or (media.endswith(("/xml", "+xml")) and "html" not in media):
         from agent_reach.capabilities.http.xml import read_xml
 
@@ -70,7 +70,7 @@ def decode(response: Response, format: Format = "auto", lists: Collection[str] =
     # Many backends label JSON as text, HTML or bytes.
     if response.body[:256].removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"[")):
         with suppress(BackendError):
-            return read_json(response)
+            return json_body(response)
     if _TEXTUAL.search(media):
         return response.text()
     return {"content_type": media, "base64": b64encode(response.body).decode()}
