@@ -64,10 +64,7 @@ def settings():
 
 
 def reference():
-    parts = [
-        "# Reference\n\nEvery YAML key and setting; the options of `reach serve` are in [operations](operations.md).\n"
-        "`make reference` writes this page from the models."
-    ]
+    parts = ["# Reference\n\nEvery YAML key and setting.\n`make reference` writes this page from the models."]
     definitions = {}
     for name, heading in FILES.items():
         schema = editor_schema(name)

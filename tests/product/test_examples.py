@@ -237,7 +237,8 @@ async def served(reach, backend, platform):
 
     def run(line):
         port = free_port()
-        env = os.environ | reach.env | {"PATH": PATH, "REACH_PORT": str(port)}
+        reach.write({".env": f"REACH_PORT={port}"})
+        env = os.environ | reach.env | {"PATH": PATH}
         command = [need("bash"), "-c", f"exec env {line}"]
         with subprocess.Popen(command, cwd=reach.folder, env=env, stderr=subprocess.PIPE, text=True) as process:
             try:

@@ -16,9 +16,9 @@ def register(app: typer.Typer) -> None:
 
 
 def serve(
-    port: Annotated[int, typer.Option(envvar="REACH_PORT")] = 8000,
-    host: Annotated[str, typer.Option(envvar="REACH_HOST", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
-    workers: Annotated[int, typer.Option(envvar="REACH_WORKERS", min=1, max=256, help="Processes; one a core.")] = 1,
+    port: Annotated[int | None, typer.Option(help="Default: REACH_PORT, or 8000.")] = None,
+    host: Annotated[str | None, typer.Option(help="Default: REACH_HOST, or 127.0.0.1. 0.0.0.0 lets others in.")] = None,
+    workers: Annotated[int | None, typer.Option(help="Processes; one a core. Default: REACH_WORKERS, or 1.")] = None,
     config: common.ConfigOption = None,
 ) -> None:
     """Migrate the database, then serve the API and the console."""
@@ -27,10 +27,13 @@ def serve(
 
     from agent_reach.observe.logs import set_up_logs
     from agent_reach.server import claim_port
+    from agent_reach.server.settings import ServeSettings
     from agent_reach.server.workers import Worker, as_worker, supervise
 
     worker = as_worker()
     settings = common.settings(config)
+    asked = ServeSettings.load(host=host, port=port, workers=workers)
+    host, port, workers = asked.host, asked.port, asked.workers
     set_up_logs(settings)
     if worker is None:
         host, port = claim_port(host, port)
