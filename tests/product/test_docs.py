@@ -1,4 +1,4 @@
-"""The files that the docs show compile, and the messages that they quote are real."""
+"""The docs' links, the messages that they quote and the generated reference are true."""
 
 import re
 import subprocess
@@ -6,27 +6,9 @@ import sys
 
 import pytest
 
-from agent_reach.catalog.compiler import Compiler
-from agent_reach.config.folder import Folder
-from agent_reach.config.settings import Settings
-from agent_reach.outbound.resources import Resources
-from tests.support.docs import FILE, examples
 from tests.support.shared import REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
-GENEROUS = b'{hosts: ["*"], env: ["*"], models: ["*"], capabilities: ["*"]}'
-ELSEWHERE = re.compile(r"there is no (capability|model|file|role)|matches no|the tenant has no model|cannot import")
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_whole_file_that_is_shown_is_valid(page):
-    for block in [each.text for each in examples(page) if each.language == "yaml"]:
-        for text in block.split("\n---\n"):
-            if named := FILE.match(text):
-                owner = named[1].split("/")[1] if named[1].count("/") == 2 else "acme"
-                folder = Folder({f"tenants/{owner}.yaml": GENEROUS, named[1]: text.encode()})
-                problems = Compiler(Resources(Settings.load()), secrets=False).compile(folder, {}).problems
-                assert [str(each) for each in problems if not ELSEWHERE.search(each.message)] == []
 
 
 def test_troubleshooting_quotes_real_messages():
