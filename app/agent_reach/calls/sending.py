@@ -1,5 +1,6 @@
 """Send a call with retries, and shape its reply. This is where a write's outcome is found to be unknown."""
 
+import asyncio
 import logging
 from typing import Any
 
@@ -33,6 +34,10 @@ async def send(call: Call, adapter: Adapter[Any]) -> Any:
             return await adapter.send(call.prepared, call.invocation)
         except ReachError as error:
             if _did_nothing(error):
+                doubts -= 1
+            raise
+        except asyncio.CancelledError:
+            if not call.invocation.in_doubt:
                 doubts -= 1
             raise
         except Exception as error:
