@@ -1,10 +1,14 @@
 """Postgres keeps a plan while a table grows, so the plan must be right when it knows nothing of the tenant."""
 
+import re
+
 import pytest
 from sqlalchemy import text
 
+from agent_reach.config.secrets import Masker
 from agent_reach.config.settings import Settings
 from agent_reach.store.database import Store
+from agent_reach.store.records import Entry
 
 LOOK_UPS = {
     "calls_pkey": "calls WHERE call_id = 'x'",
@@ -38,3 +42,47 @@ async def test_a_look_up_uses_its_own_index(postgres_server, before):
         scope = store.tenant("acme").scope
         for found in (await scope.read(plans), await scope.write(plans)):
             assert {index: plan for index, plan in found.items() if f" {index} " not in plan} == {}
+
+
+ROWS = 600
+GROWTH = f"""
+    INSERT INTO audit (tenant_id, seq, at, kind, name, status, trace_id, user_id, call_id, detail, hash)
+    SELECT 'acme', n + 99, 1, 'call', 'n', 'ok', n, 'u', n, '{{}}', '' FROM generate_series(1, {ROWS}) n;
+    INSERT INTO snapshots SELECT 'acme', n + 99, 9e9, '' FROM generate_series(1, {ROWS}) n;
+    INSERT INTO state SELECT 'acme', 'space', md5(n::text)::bytea, 9e9, '' FROM generate_series(1, {ROWS}) n;
+    INSERT INTO calls (tenant_id, call_id, trace_id, name, status, user_id, role, key_id, created_at, updated_at)
+    SELECT 'acme', n, n, 'n', 'ok', 'u', 'r', 'k', 1, 9e9 FROM generate_series(1, {ROWS}) n;
+"""
+EXPLAIN = {"session_preload_libraries": "auto_explain", "auto_explain.log_min_duration": 0}
+EXPLAIN |= {"auto_explain.log_analyze": "on"}
+
+
+@pytest.mark.parametrize("before", ["SELECT", "VACUUM ANALYZE"], ids=["new", "empty"])
+async def test_a_tenant_that_has_grown_is_not_read_whole_by_a_plan_made_before(postgres_server, before):
+    url, log = postgres_server.create_database(), postgres_server.folder / "log"
+    postgres_server.sql("".join(f"ALTER DATABASE {url.split('/')[-1]} SET {k} = {v};" for k, v in EXPLAIN.items()))
+
+    async def work():
+        await acme.record(Entry("call", "n", "ok", "t", "u", call_id="c"))
+        await acme.audit.list(trace_id="t")
+        await acme.audit.list(call_id="c", kind="call")
+        await acme.audit.trace("t")
+        await acme.scrub("t", Masker(["private"]))
+        await acme.state.get_many("space", ["a", "b"])
+        await acme.calls.list(status="pending_approval", user_id="u")
+        await store.sweep()
+
+    async with await Store.open(Settings(database_url=url, secret_key="k")) as store:
+        acme = store.tenant("acme")
+        await acme.record(Entry("call", "n", "ok"))
+        postgres_server.sql(before, url)
+        for _ in range(6):  # from the sixth use, a statement's plan is kept
+            await work()
+        postgres_server.sql(GROWTH, url)
+        start = log.stat().st_size
+        await work()
+
+    plans = log.read_bytes()[start:].decode().split("Query Text:")[1:]
+    wasted = [(plan, int(rows)) for plan in plans for rows in re.findall(r"Rows Removed by [\w ]+: (\d+)", plan)]
+    # Expiry looks at the oldest 500 snapshots.
+    assert len(plans) > 10 and [plan for plan, rows in wasted if rows > 500] == []

@@ -88,6 +88,14 @@ async def test_a_very_long_trace_is_read_in_parts_and_scrubbed_whole(acme):
     assert [step["snapshot"]["payload"] for step in rest["steps"]] == [{"to": "***"}]
 
 
+async def test_the_size_of_a_part_of_a_trace_is_that_of_its_snapshots_once_unpacked(acme, monkeypatch):
+    monkeypatch.setattr("agent_reach.store.audit.MAX_TRACE_BYTES", 250_000)
+    snapshot = capture([attempt(b" " * 100_000)], None, [])
+    await acme.record(*(Entry("call", "n", "ok", "t", snapshot=snapshot) for _ in range(3)))
+    part = await read(acme, "t")
+    assert (len(snapshot) < 1000, len(part["steps"]), part["next"]) == (True, 2, 2)
+
+
 def test_a_trace_flags_slow_steps_and_does_not_count_the_wait_for_an_approval():
     def trace(*timings):
         steps = [Entry(kind, "n", "ok", "t", at=end, duration_ms=ms) for kind, end, ms in timings]

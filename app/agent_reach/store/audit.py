@@ -1,18 +1,18 @@
 """Reading a tenant's audit."""
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, literal_column, select
+from sqlalchemy import Connection, Row, Select, func, literal_column, select
 
 from agent_reach.jsonio import loads
 from agent_reach.store import rollup
 from agent_reach.store.chain import MAX_LABEL
 from agent_reach.store.records import Entry, Step, Usage
 from agent_reach.store.scope import Scope
-from agent_reach.store.snapshots import decode
+from agent_reach.store.snapshots import decode, unpacked_size
 from agent_reach.store.tables import audit, snapshots
 
 FILTERS = ("kind", "name", "status", "user_id", "role", "key_id", "trace_id", "call_id")
@@ -20,9 +20,10 @@ FILTERS = ("kind", "name", "status", "user_id", "role", "key_id", "trace_id", "c
 MAX_STEPS = 2000
 MAX_TRACE_BYTES = 32 * 1024 * 1024
 
-_WITH_SNAPSHOTS = audit.outerjoin(
-    snapshots, (snapshots.c.tenant_id == audit.c.tenant_id) & (snapshots.c.seq == audit.c.seq)
-)
+# Not a join, for which a planner that takes the tenant to be small reads all its snapshots for each entry.
+_ITS_SNAPSHOT = snapshots.c.tenant_id == audit.c.tenant_id, snapshots.c.seq == audit.c.seq
+_DATA = select(snapshots.c.data).where(*_ITS_SNAPSHOT).scalar_subquery().label("data")
+_SIZE = select(func.length(snapshots.c.data)).where(*_ITS_SNAPSHOT).scalar_subquery().label("size")
 _LAST = 2**62
 _USUAL = {"kind": "call", "status": "ok"}
 """The indexes on these columns leave the usual value out, so that the usual entry does not pay for them."""
@@ -52,9 +53,8 @@ class Audit:
         # An id matches a handful of rows. Any other index is then a worse way in, so expressions hide them all.
         by_id = next((name for name in ("call_id", "trace_id") if name in equal), None)
         seq = audit.c.seq + 0 if by_id else audit.c.seq
-        query = select(audit).where(self._scope.owns(audit)).order_by(seq.desc() if after_seq is None else seq)
+        query = self._in_order(by_id, equal, newest_first=after_seq is None).add_columns(audit)
         for name, value in equal.items():
-            query = query.where((audit.c[name] if by_id in (None, name) else audit.c[name].concat("")) == value)
             if not by_id and _USUAL.get(name, value) != value:
                 query = query.where(audit.c[name] != literal_column(f"'{_USUAL[name]}'"))
         if since is not None:
@@ -83,13 +83,9 @@ class Audit:
 
     async def trace(self, trace_id: str, after_seq: int = 0) -> builtins.list[Step]:
         """Oldest first. Clients can add to a trace without end, so a very long one comes in parts."""
-
-        def read(connection: Connection) -> Sequence[Row[Any]]:
-            part = audit.c.seq.in_(self.part_of_trace(connection, trace_id, after_seq))
-            query = select(audit, snapshots.c.data).select_from(_WITH_SNAPSHOTS).where(self._scope.owns(audit), part)
-            return connection.execute(query.order_by(audit.c.seq)).all()
-
-        return [Step(to_entry(row), row.data and decode(row.data)) for row in await self._scope.read(read)]
+        rows = await self._scope.read(lambda connection: self.part_of_trace(connection, trace_id, after_seq, audit))
+        fitting = _fitting(rows, lambda row: row.data and unpacked_size(row.data))
+        return [Step(to_entry(row), row.data and decode(row.data)) for row in fitting]
 
     async def snapshot(self, seq: int) -> dict[str, Any] | None:
         """One entry's, until it expires."""
@@ -97,14 +93,21 @@ class Audit:
         data = await self._scope.read(lambda connection: connection.scalar(query))
         return decode(data) if data else None
 
-    def part_of_trace(self, connection: Connection, trace_id: str, after_seq: int) -> builtins.list[int]:
-        """The places of as many of its next steps as may be held in memory together."""
+    def part_of_trace(self, connection: Connection, trace_id: str, after_seq: int, what: Any) -> Sequence[Row[Any]]:
+        """`what`, which has `seq`, and the snapshot's `data`, of as many next steps as may be in memory together."""
         seq = audit.c.seq + 0
-        query = select(audit.c.seq, func.length(snapshots.c.data)).select_from(_WITH_SNAPSHOTS)
-        query = query.where(self._scope.owns(audit, trace_id=trace_id), seq > after_seq).order_by(seq)
-        rows = connection.execute(query.limit(MAX_STEPS)).all()
-        sizes = accumulate(size or 0 for _, size in rows)
-        return [row[0] for row, size in zip(rows, sizes, strict=True) if size <= MAX_TRACE_BYTES]
+        later = self._in_order("trace_id", {"trace_id": trace_id}).where(seq > after_seq)
+        sizes = connection.execute(later.add_columns(audit.c.seq, _SIZE).limit(MAX_STEPS)).all()
+        fitting = len(_fitting(sizes, lambda row: row.size))
+        return connection.execute(later.add_columns(what, _DATA).limit(fitting)).all() if fitting else []
+
+    def _in_order(self, by_id: str | None, equal: dict[str, str], *, newest_first: bool = False) -> Select[Any]:
+        order = [audit.c[by_id], audit.c.seq] if by_id else [audit.c.seq]
+        query = select().order_by(*(column.desc() if newest_first else column for column in order))
+        query = query.where(self._scope.owns(audit, by_id, **{name: equal[name] for name in equal if name != by_id}))
+        # As a range, the id stays part of the order, which only its own index gives. In a partition that has no
+        # statistics yet, any other index would look as good.
+        return query.where(audit.c[by_id] >= equal[by_id], audit.c[by_id] <= equal[by_id]) if by_id else query
 
     async def totals(self, since: float, *by: str, **filters: str | None) -> dict[tuple[Any, ...], rollup.Totals]:
         """Exact totals, keyed by the values of `by`. A `since` on the hour is the quickest.
@@ -118,6 +121,11 @@ class Audit:
         by_kind = await self.totals(since, "kind", role=role, key_id=key_id)
         tools, models = (by_kind.get((kind,), rollup.Totals()) for kind in ("call", "model"))
         return Usage(tools.calls, models.tokens, models.cost, models.calls)
+
+
+def _fitting(rows: Sequence[Row[Any]], size: Callable[[Row[Any]], int | None]) -> list[Row[Any]]:
+    totals = accumulate(size(row) or 0 for row in rows)
+    return [row for row, total in zip(rows, totals, strict=True) if total <= MAX_TRACE_BYTES]
 
 
 def _given(filters: dict[str, str | None]) -> dict[str, str]:

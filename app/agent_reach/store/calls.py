@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, select
+from sqlalchemy import Column, Connection, select
 
 from agent_reach.jsonio import loads
 from agent_reach.store.records import CallRow, CallStatus, Entry
@@ -83,9 +83,9 @@ class Calls:
         limit: int = 100,
     ) -> list[CallRow]:
         """Newest first. For the next page, pass the last call's id as `before`."""
-        where: ColumnElement[bool] = self._scope.owns(
-            calls, status=status, user_id=user_id, trace_id=trace_id, parent_id=parent_id
-        )
+        equal = {"parent_id": parent_id, "trace_id": trace_id, "status": status, "user_id": user_id}
+        narrowest = next((name for name, value in equal.items() if value and (name, value) != ("status", "ok")), None)
+        where = self._scope.owns(calls, narrowest, **equal)
         if before:
             where &= calls.c.call_id < before
         query = select(calls).where(where).order_by(calls.c.call_id.desc()).limit(limit)
@@ -97,7 +97,7 @@ class Calls:
         return next(map(self._decode, found.values()), None)
 
     def _find(self, connection: Connection, column: Column[str], wanted: Sequence[str]) -> dict[str, Values]:
-        rows = self._scope.engine.find(connection, self._scope.tenant, column, wanted) if wanted else ()
+        rows = self._scope.engine.find(connection, column, wanted, tenant_id=self._scope.tenant) if wanted else ()
         return {values[column.name]: values for row in rows if (values := dict(zip(_COLUMNS, row, strict=True)))}
 
     def _insert_all(self, connection: Connection, inserts: Sequence[_Insert]) -> Sequence[bool]:

@@ -42,10 +42,10 @@ class Engine(Protocol):
     def add_partition(self, connection: Connection, tenant: str) -> None: ...
 
     def fetch(self, connection: Connection, sql: str, *values: Any) -> Rows:
-        """For a statement that both databases take, with $1, $2… for the values."""
+        """For a statement that both databases take, with $1, $2… for the values, each once and in order."""
 
-    def find(self, connection: Connection, tenant: str, column: Column[str], wanted: Sequence[str]) -> Rows:
-        """The rows that have any of these in a column that is unique within the tenant."""
+    def find(self, connection: Connection, column: Column[Any], wanted: Sequence[Any], **equal: str) -> Rows:
+        """The rows that have any of these in a column that is unique together with those in `equal`."""
 
     def insert(self, connection: Connection, table: Table, rows: Rows, conflict: str = "") -> None:
         """In as few statements as can be. `conflict` is an ON CONFLICT clause."""

@@ -1,12 +1,13 @@
 """Deleting what has had its time. The audit never expires."""
 
 import time
+from typing import Any
 
 from pydantic import Field, PositiveFloat
-from sqlalchemy import Connection, Delete, select
+from sqlalchemy import Column, ColumnElement, Connection, Delete, func, select
 
 from agent_reach.config.settings import EnvSettings
-from agent_reach.store.scope import Scope
+from agent_reach.store.scope import Scope, unindexed
 from agent_reach.store.tables import calls, snapshots, state
 
 _DAY = 86400
@@ -23,19 +24,12 @@ class Retention(EnvSettings):
 
 async def expire(scope: Scope, retention: Retention) -> None:
     now = time.time()
-    # Snapshots are in time order, near enough, so the oldest are found without an index of their own.
-    oldest = select(snapshots.c.seq).where(scope.owns(snapshots)).order_by(snapshots.c.seq).limit(_AT_ONCE)
-    stale = snapshots.c.seq.in_(oldest), snapshots.c.at < now - retention.snapshot_days * _DAY
-    finished = select(calls.c.call_id).where(
-        scope.owns(calls),
-        calls.c.status.not_in(("pending_approval", "running", "outcome_unknown")),
-        calls.c.updated_at < now - retention.call_days * _DAY,
-    )
-    lapsed = scope.owns(state), state.c.expires_at < now
+    finished = unindexed(calls.c.status).not_in(("pending_approval", "running", "outcome_unknown"))
     deletes = [
-        snapshots.delete().where(scope.owns(snapshots), *stale),
-        calls.delete().where(scope.owns(calls), calls.c.call_id.in_(finished.limit(_AT_ONCE))),
-        state.delete().where(*lapsed, state.c.digest.in_(select(state.c.digest).where(*lapsed).limit(_AT_ONCE))),
+        # Snapshots are in time order, near enough, so the oldest are found without an index of their own.
+        _first(scope, snapshots.c.seq).where(snapshots.c.at < now - retention.snapshot_days * _DAY),
+        _first(scope, calls.c.updated_at, calls.c.updated_at < now - retention.call_days * _DAY, finished),
+        _first(scope, state.c.expires_at, state.c.expires_at < now),
     ]
 
     def delete_some(connection: Connection) -> list[Delete]:
@@ -43,3 +37,10 @@ async def expire(scope: Scope, retention: Retention) -> None:
 
     while deletes:
         deletes = await scope.write(delete_some)
+
+
+def _first(scope: Scope, order: Column[Any], *conditions: ColumnElement[bool]) -> Delete:
+    """By a range. With `IN (SELECT …)`, Postgres may run the inner query again for each of the tenant's rows."""
+    where = scope.owns(order.table), *conditions
+    first = select(order).where(*where).order_by(order).limit(_AT_ONCE).subquery()
+    return order.table.delete().where(*where, order <= select(func.max(first.c[0])).scalar_subquery())

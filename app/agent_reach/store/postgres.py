@@ -25,6 +25,7 @@ _SCHEMA_LOCK = "SELECT pg_advisory_xact_lock(1919246691, 0)"
 _SETTINGS = (
     "idle_in_transaction_session_timeout = '30s'",  # a process that freezes must not hold its tenant's lock for ever
     "enable_seqscan = off",  # a scan that was planned while a table was small would be kept as it grew
+    "enable_bitmapscan = off",  # for the first rows of a tenant that looks small, it would sort them all
     "jit = off",  # a scan that cannot be avoided then looks costly enough to compile
 )
 _DIALECT = dialect()  # type: ignore[no-untyped-call]
@@ -133,8 +134,8 @@ class Postgres:
         rows: Rows = await_(driver.fetch(sql, *values))
         return rows
 
-    def find(self, connection: Connection, tenant: str, column: Column[str], wanted: Sequence[str]) -> Rows:
-        return self.fetch(connection, _find_sql(column), tenant, wanted)
+    def find(self, connection: Connection, column: Column[Any], wanted: Sequence[Any], **equal: str) -> Rows:
+        return self.fetch(connection, _find_sql(column, *equal), wanted, *equal.values())
 
     def insert(self, connection: Connection, table: Table, rows: Rows, conflict: str = "") -> None:
         if rows:
@@ -221,7 +222,8 @@ def _insert_sql(table: Table, conflict: str) -> str:
 
 
 @cache
-def _find_sql(column: Column[str]) -> str:
+def _find_sql(column: Column[Any], *equal: str) -> str:
     """One look-up for each. With `= ANY`, a plan made while the table was small would read all the tenant's rows."""
-    one = f"SELECT {names(column.table)} FROM {column.table.name} WHERE tenant_id = $1 AND {column.name} = wanted"
-    return f"SELECT found.* FROM unnest($2::text[]) wanted, LATERAL ({one} LIMIT 1) found"
+    where = "".join(f"{name} = ${at} AND " for at, name in enumerate(equal, 2)) + f"{column.name} = wanted"
+    one = f"SELECT {names(column.table)} FROM {column.table.name} WHERE {where} LIMIT 1"
+    return f"SELECT found.* FROM unnest($1::{column.type.compile(_DIALECT)}[]) wanted, LATERAL ({one}) found"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BigInteger, Boolean, Connection, Double, LargeBinary, Row, bindparam, exists, select
+from sqlalchemy import BigInteger, Boolean, Connection, Double, LargeBinary, Row, bindparam, func, select
 
 from agent_reach.store.engine import Rows
 from agent_reach.store.records import Entry
@@ -51,10 +51,10 @@ _FREE = select(runs.c.due, runs.c.waiting_on).where(_RUN, runs.c.status.in_(ACTI
 _TAKE = runs.update().where(_RUN).values(status="running", fence=runs.c.fence + 1).returning(runs)
 
 # When a call ends, the trigger `wake_run` makes the run that waits on it due. This is for one that ended first.
-_UNDECIDED = exists().where(
-    calls.c.tenant_id == runs.c.tenant_id, calls.c.call_id == runs.c.waiting_on, calls.c.status.in_(ACTIVE)
-)
-_WAKE = runs.update().where(_RUN, runs.c.waiting_on.is_not(None), runs.c.cancelling | ~_UNDECIDED)
+# Not EXISTS, which Postgres may answer by reading every tenant's calls.
+_CALL = select(calls.c.status).where(calls.c.tenant_id == runs.c.tenant_id, calls.c.call_id == runs.c.waiting_on)
+_DECIDED = func.coalesce(_CALL.scalar_subquery(), "erased").not_in(ACTIVE)
+_WAKE = runs.update().where(_RUN, runs.c.waiting_on.is_not(None), runs.c.cancelling | _DECIDED)
 
 _NOT_BUSY = runs.c.tenant_id.not_in(bindparam("busy", expanding=True))
 _DUE = select(runs.c.tenant_id, runs.c.run_id, runs.c.status).where(_NOT_BUSY, _IS_DUE).limit(_DUE_AT_ONCE)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 from typing import Any, cast
 
-from sqlalchemy import ColumnElement, Connection, Table, and_
+from sqlalchemy import ColumnElement, Connection, Table, and_, func
 
 from agent_reach.store.engine import Engine, T, Work, guarded
 from agent_reach.store.records import Entry
@@ -18,9 +18,13 @@ class Scope:
         self.engine = engine
         self._writer = writer
 
-    def owns(self, table: Table, **equal: Any) -> ColumnElement[bool]:
-        """The filter that every query needs, and further columns that must match where a value is given."""
-        given = (table.c[name] == value for name, value in equal.items() if value is not None)
+    def owns(self, table: Table, by: str | None = None, /, **equal: Any) -> ColumnElement[bool]:
+        """The filter that every query needs, and further columns that must match where a value is given.
+
+        `by` is the one of them whose index is the best way in. The others are hidden from the planner.
+        """
+        columns = {name: table.c[name] if by in (None, name) else unindexed(table.c[name]) for name in equal}
+        given = (columns[name] == value for name, value in equal.items() if value is not None)
         return and_(table.c.tenant_id == self.tenant, *given)
 
     async def read(self, work: Work[T]) -> T:
@@ -38,6 +42,11 @@ class Scope:
     def write_with_others(self, bulk: Bulk, item: Any, *entries: Entry | None) -> Awaitable[Any]:
         """As `write`, for work that can be done in one go for all the items that share a commit."""
         return self._writer.submit(self.tenant, [entry for entry in entries if entry], bulk, item)
+
+
+def unindexed(column: ColumnElement[T]) -> ColumnElement[T]:
+    """The same value, of which a planner cannot even tell that it is not null, as a partial index may ask."""
+    return func.coalesce(column, column)
 
 
 def _in_turn(connection: Connection, works: list[Work[Any]]) -> list[Any]:

@@ -85,6 +85,10 @@ def decode(snapshot: bytes) -> dict[str, Any]:
     return {"payload": loads(payload), "attempts": attempts}
 
 
+def unpacked_size(snapshot: bytes) -> int:
+    return int.from_bytes(snapshot[1:5], "little") if snapshot.startswith(_LZ4) else len(snapshot)
+
+
 def _pack(fields: tuple[Any, ...]) -> bytes:
     """LZ4 halves prose in about the time that writing the other half would take. Zstandard takes longer."""
     packed = _encode(fields)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import sqlite3
 import threading
 import time
@@ -47,10 +48,11 @@ class Sqlite:
         """Tenants share the one audit table."""
 
     def fetch(self, connection: Connection, sql: str, *values: Any) -> Rows:
-        return _driver(connection).execute(sql.replace("$", "?"), values).fetchall()
+        return _driver(connection).execute(_unnumbered(sql), values).fetchall()
 
-    def find(self, connection: Connection, tenant: str, column: Column[str], wanted: Sequence[str]) -> Rows:
-        return self.fetch(connection, _find_sql(column, len(wanted)), tenant, *wanted)
+    def find(self, connection: Connection, column: Column[Any], wanted: Sequence[Any], **equal: str) -> Rows:
+        sql = _find_sql(column, len(wanted), *equal)
+        return _driver(connection).execute(sql, (*equal.values(), *wanted)).fetchall()
 
     def insert(self, connection: Connection, table: Table, rows: Rows, conflict: str = "") -> None:
         # Not executemany, which gives up the interpreter's lock for each row and then waits to get it back.
@@ -126,6 +128,12 @@ def _insert_sql(table: Table, rows: int, conflict: str) -> str:
 
 
 @cache
-def _find_sql(column: Column[str], count: int) -> str:
-    table, places = column.table, ", ".join("?" * count)
-    return f"SELECT {names(table)} FROM {table.name} WHERE tenant_id = ? AND {column.name} IN ({places})"
+def _find_sql(column: Column[Any], count: int, *equal: str) -> str:
+    where = "".join(f"{name} = ? AND " for name in equal) + f"{column.name} IN ({', '.join('?' * count)})"
+    return f"SELECT {names(column.table)} FROM {column.table.name} WHERE {where}"
+
+
+@cache
+def _unnumbered(sql: str) -> str:
+    """Python 3.12.0 to 3.12.3 take `?1` for a name, and warn of it."""
+    return re.sub(r"\$[0-9]+", "?", sql)

@@ -2,10 +2,10 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, or_, select
+from sqlalchemy import ColumnElement, Connection, or_, select
 
 from agent_reach.store.records import Entry
 from agent_reach.store.scope import Scope
@@ -28,7 +28,7 @@ class State:
         """Only if the key is absent or has expired."""
 
         def add(connection: Connection) -> bool:
-            return not self._row(connection, space, key) and self._set(connection, space, key, value, ttl)
+            return not self._find(connection, space, [key]) and self._set(connection, space, key, value, ttl)
 
         return await self._scope.write(add, entry)
 
@@ -36,8 +36,7 @@ class State:
         """Atomic. `change` is given the value, or None, and may be called more than once."""
 
         def update(connection: Connection) -> None:
-            row = self._row(connection, space, key)
-            self._set(connection, space, key, change(self._open(row)[1] if row else None), ttl)
+            self._set(connection, space, key, change(self._find(connection, space, [key]).get(key)), ttl)
 
         await self._scope.write(update)
 
@@ -46,16 +45,12 @@ class State:
 
     async def get_many(self, space: str, keys: Iterable[str]) -> dict[str, Any]:
         """Absent keys are left out."""
-        wanted = {self._digest(key): key for key in keys}
-        digests = list(wanted)
-        found = {}
-        for start in range(0, len(digests), _KEYS_PER_QUERY):
-            for row in await self._rows(space, state.c.digest.in_(digests[start : start + _KEYS_PER_QUERY])):
-                found[wanted[row.digest]] = self._open(row)[1]
-        return found
+        wanted = list(keys)
+        return await self._scope.read(lambda connection: self._find(connection, space, wanted)) if wanted else {}
 
     async def items(self, space: str) -> dict[str, Any]:
-        return dict(self._open(row) for row in await self._rows(space))
+        query = select(state).where(self._scope.owns(state, space=space), _live())
+        return dict(map(self._open, await self._scope.read(lambda connection: connection.execute(query).all())))
 
     async def take(self, space: str, key: str) -> Any:
         """Get and delete. Of those who race for a value, one gets it."""
@@ -80,12 +75,16 @@ class State:
         connection.execute(state.insert(), row)
         return True
 
-    def _row(self, connection: Connection, space: str, key: str) -> Row[Any] | None:
-        return connection.execute(select(state).where(self._at(space, key), _live())).first()
-
-    async def _rows(self, space: str, *where: ColumnElement[bool]) -> list[Row[Any]]:
-        query = select(state).where(self._scope.owns(state, space=space), _live(), *where)
-        return await self._scope.read(lambda connection: list(connection.execute(query)))
+    def _find(self, connection: Connection, space: str, keys: list[str]) -> dict[str, Any]:
+        scope, wanted, found = self._scope, {self._digest(key): key for key in keys}, {}
+        every = list(wanted)
+        for start in range(0, len(every), _KEYS_PER_QUERY):
+            digests = every[start : start + _KEYS_PER_QUERY]
+            for row in scope.engine.find(connection, state.c.digest, digests, tenant_id=scope.tenant, space=space):
+                _, _, digest, expires_at, _ = row
+                if expires_at is None or expires_at > time.time():
+                    found[wanted[digest]] = self._open(row)[1]
+        return found
 
     def _digest(self, key: str) -> bytes:
         """Keys can be credentials, such as a sign-in's, and of any length."""
@@ -94,8 +93,9 @@ class State:
     def _at(self, space: str, key: str) -> ColumnElement[bool]:
         return self._scope.owns(state, space=space, digest=self._digest(key))
 
-    def _open(self, row: Row[Any]) -> tuple[str, Any]:
-        key, value = self._scope.cipher.open(row.data, f"{row.space} {row.digest.hex()}")
+    def _open(self, row: Sequence[Any]) -> tuple[str, Any]:
+        _, space, digest, _, data = row
+        key, value = self._scope.cipher.open(data, f"{space} {digest.hex()}")
         return key, value
 
 

@@ -1,6 +1,6 @@
 """The store as one tenant sees it."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from agent_reach.config.secrets import Masker
 from agent_reach.store.audit import Audit
@@ -13,7 +13,7 @@ from agent_reach.store.scope import Scope
 from agent_reach.store.secret import Secret
 from agent_reach.store.snapshots import remask
 from agent_reach.store.state import State
-from agent_reach.store.tables import snapshots
+from agent_reach.store.tables import audit, snapshots
 from agent_reach.store.verify import Checkpoint, Verdict, verify
 from agent_reach.store.writer import Writer
 
@@ -54,20 +54,16 @@ class TenantStore:
     async def scrub(self, trace_id: str, masker: Masker) -> None:
         """Mask the snapshots that a trace already has, for a value that turned out to be private only later."""
 
-        def stale(connection: Connection, seqs: list[int]) -> dict[int, bytes]:
-            query = select(snapshots.c.seq, snapshots.c.data).where(
-                self.scope.owns(snapshots), snapshots.c.seq.in_(seqs)
-            )
-            return {seq: masked for seq, data in connection.execute(query) if (masked := remask(data, masker)) != data}
-
         def look(connection: Connection) -> tuple[list[int], list[int]]:
-            seqs = self.audit.part_of_trace(connection, trace_id, after)
-            return seqs, list(stale(connection, seqs))
+            rows = self.audit.part_of_trace(connection, trace_id, after, audit.c.seq)
+            stale = [row.seq for row in rows if row.data and remask(row.data, masker) != row.data]
+            return [row.seq for row in rows], stale
 
         def rewrite(connection: Connection) -> None:
             # Masked anew under the lock, or this could undo another scrub of the same trace.
-            for seq, masked in stale(connection, found).items():
-                connection.execute(snapshots.update().where(self.scope.owns(snapshots, seq=seq)).values(data=masked))
+            for _, seq, _, data in self.scope.engine.find(connection, snapshots.c.seq, found, tenant_id=self.name):
+                update = snapshots.update().where(self.scope.owns(snapshots, seq=seq))
+                connection.execute(update.values(data=remask(data, masker)))
 
         after = 0
         while True:
