@@ -350,3 +350,20 @@ async def test_connections_that_a_firewall_has_forgotten_cost_one_wait_between_t
 async def test_regexp_takes_any_column_and_any_pattern_in_linear_time(db):
     statement = f"select sku from stock where quantity regexp '^5$' and not '{'a' * 60}!' regexp '(a+)+$'"
     assert (await (await db.serve(find=statement)).result("db__find"))["rows"] == [{"sku": "A"}]
+
+
+async def test_a_write_that_runs_out_of_time_before_its_commit_is_unknown_only_if_it_may_stand(db):
+    statement = f"insert into stock select 'Z', ({SLOW}), null"
+    slow = {"level": "write", "request": {"statement": statement}, "timeouts": {"read": 1, "total": 0.4}}
+    server = await db.serve(slow=slow, connect="select 1")
+    await server.result("db__connect")
+    assert (await error_of(server, "db__slow"))["type"] == ("outcome_unknown" if db.name == "mariadb" else "timeout")
+    assert db.count() == 3
+
+
+@only("sqlite")
+async def test_a_commit_that_outlasts_the_total_timeout_is_unknown(db, monkeypatch):
+    monkeypatch.setattr("agent_reach.capabilities.sql.sqlite.Sqlite.commit", lambda *_: asyncio.sleep(9))
+    server = await db.serve(add=ADD | {"timeouts": {"total": 0.4}}, connect="select 1")
+    await server.result("db__connect")
+    assert (await error_of(server, "db__add", {"sku": "N"}))["type"] == "outcome_unknown"
