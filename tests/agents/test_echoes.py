@@ -55,9 +55,22 @@ async def test_an_answer_that_only_looks_like_a_result_is_sent(desk, backend, mo
         ("Stock, as JSON?", json.dumps(DATA)),
         ("Stock?", f"{json.dumps(DATA)} means that we have 5."),
         ("Stock?", '{"left": 5}'),
+        ("Stock? Give me the raw record.", json.dumps(DATA)),
         ("Stock?", "5"),
+        ("Stock?", "```5```"),
         ("Stock?", "[A-1](https://shop.example/a-1): 5"),
         ("Stock?", "Result of the count: 5"),
     ]:
         model_server.answer(STOCK, Turn("[Once more]", calls=STOCK.calls), answer, "Asked again.")
         assert "".join(await streamed(agent, words)) == f"[Once more]\n\n{answer}"
+
+
+async def test_json_that_was_asked_for_earlier_in_the_conversation_is_an_answer(desk, backend, model_server):
+    agent = await desk()
+    backend.answer(DATA)
+    model_server.answer("I will.", STOCK, json.dumps(DATA))
+    run = await agent.start("From now on, answer in JSON.")
+
+    reply = await agent.platform.post(f"/v1/runs/{run['run_id']}/continue", {"input": "Stock?", "wait": True})
+
+    assert json.loads(reply.json()["answer"]) == DATA
