@@ -38,7 +38,7 @@ class _Move:
     changes: Values
 
 
-class Calls:
+class CallRows:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
 

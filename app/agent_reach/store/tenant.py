@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 from agent_reach.config.secrets import Masker
 from agent_reach.store.audit import Audit
-from agent_reach.store.calls import Calls
+from agent_reach.store.calls import CallRows
 from agent_reach.store.engine import Engine
 from agent_reach.store.expiry import Retention
 from agent_reach.store.keys import Keys
@@ -25,7 +25,7 @@ class TenantStore:
         self.name, self.retention = name, retention
         self.scope = Scope(name, engine, writer, secret)
         """For a table that is kept by a module of its own."""
-        self.calls = Calls(self.scope)
+        self.calls = CallRows(self.scope)
         self.keys = Keys(self.scope)
         self.state = State(self.scope, secret.derive(f"state keys of {name}"))
         self.audit = Audit(self.scope)
