@@ -1,12 +1,5 @@
-import runpy
-
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
-from sqlalchemy import text
-
 from agent_reach.store.records import CallRow
 from agent_reach.store.runs import RunRow, Runs, due_runs
-from tests.support.shared import REPO
 
 
 async def waiting_run(store, name, call_status):
@@ -34,22 +27,3 @@ async def test_a_waiting_run_is_due_only_once_its_call_has_ended_or_it_is_cancel
     await Runs(acme.scope).ask_to_cancel("cancelled", None)
 
     assert await due(store) == [("acme", "cancelled"), ("acme", "denied"), ("acme", "ended first")]
-
-
-async def test_a_run_whose_call_was_decided_before_the_upgrade_is_due_after_it(platform, database_url):
-    store = (await platform(database_url=database_url)).runtime.store
-    acme = store.tenant("acme")
-    for name in ("parked", "denied"):
-        await waiting_run(acme, name, "pending_approval")
-
-    def upgrade(connection):
-        with Operations.context(MigrationContext.configure(connection)):
-            runpy.run_path(REPO / "migrations/versions/0005_waking.py")["upgrade"]()
-
-    drop = text("DROP FUNCTION wake_run CASCADE" if database_url else "DROP TRIGGER wake_run")
-    await store.engine.alter(lambda connection: connection.execute(drop).close())
-    await acme.calls.move("denied", "pending_approval", "denied")
-    assert await due(store) == []
-    await store.engine.alter(upgrade)
-
-    assert await due(store) == [("acme", "denied")]

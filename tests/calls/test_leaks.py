@@ -70,6 +70,14 @@ async def test_one_character_of_a_redact_value_blanks_nothing_else(bank, backend
     assert (request["url"], step.snapshot["payload"]["result"]["keep"]) == (backend.url, 12)
 
 
+async def test_a_computed_value_blanks_no_argument_that_it_happens_to_match(bank, backend):
+    app = await bank(service=service("""json: {a: "{{ value[-4:] }}", b: "{{ value | length }}"}"""))
+    await app.result("bank__put", {"value": IBAN, "note": "3000 for 22"}, headers=TRACE)
+    *_, step = await app.runtime.store.tenant("acme").audit.trace(TRACE["x-trace-id"])
+    assert step.entry.detail["arguments"] == {"value": "***", "note": "3000 for 22"}
+    assert step.snapshot["attempts"][0]["request"]["body"] == '{"a":"***","b":***}'
+
+
 @pytest.mark.parametrize("handed", ["value", "value[4:]", "value[REPLY.keep:]"])
 async def test_a_redact_value_is_followed_through_a_step_and_an_undo(bank, backend, handed):
     backend.answer(echo)
@@ -97,12 +105,16 @@ async def test_the_rest_of_a_reply_that_echoes_a_redact_value_stays_legible(bank
     level: write
     input: {value: {redact: true}}
     steps: [{id: one, call: bank__put, arguments: {value: "{{ value }}"}}]
-    result: ["{{ steps.one }}", "{{ steps.one.rows | pluck('id') | join }}", "{{ steps.one.rows[0].iban[-9:] }}"]
+    result:
+      - "{{ steps.one }}"
+      - "{{ steps.one.rows | pluck('id') | join }}"
+      - "{{ steps.one.rows[0].iban[-9:] }}"
+      - "{{ steps.one.rows | length }}"
 """
     app = await bank(service=service() + both)
     await app.result("bank__both", {"value": IBAN}, headers=TRACE)
     *_, step = await app.runtime.store.tenant("acme").audit.trace(TRACE["x-trace-id"])
-    assert step.snapshot["payload"]["result"] == [{"rows": [{"id": "row-17", "iban": "***"}]}, "row-17", "***"]
+    assert step.snapshot["payload"]["result"] == [{"rows": [{"id": "row-17", "iban": "***"}]}, "row-17", "***", 1]
 
 
 @pytest.mark.parametrize("days", [0.5, 30])
@@ -122,6 +134,9 @@ async def test_a_trace_remembers_its_redact_values_as_long_as_its_snapshots(bank
         ("path: /put", "query: {callback: 'https://hooks.example/in?a=b&token=Zx81secret'}"),
         ("path: /put", "json: {source: 'ftp://ana:Zx81secret@files.example/a'}"),
         ("path: /put", "json: {login: [{clientSecret: Zx81secret}]}"),
+        ("path: /put", "query: {key: AIzaZx81secret-4Tq}"),
+        ("path: /put", "json: {sendgridApiKey: secretword}"),
+        ("path: /put", "json: {app_key: Zx81secret}"),
         ("path: /put", "form: {password: secretword}"),
         ("path: /put", "xml: {Login: {'@token': Zx81secret}}"),
         ("path: /put", "cookies: {session: Zx81secret}"),
@@ -144,9 +159,23 @@ async def test_a_secret_typed_into_a_file_is_masked_for_approvers_and_in_records
     assert secret not in shown.text + done.text + await records(app)
 
 
-async def test_ordinary_words_under_a_name_like_key_stay_in_results(bank, backend):
-    backend.answer(lambda request: request.json)
+async def test_ordinary_values_under_a_name_like_key_stay_in_results_and_the_audit(bank, backend):
     body = {"key": "status", "group_key": "customer_id", "signature": "Best regards", "project": {"key": "BILLING"}}
-    text = service(f"json: {json.dumps(body)}").replace("note: {", "password: string, note: {")
+    body |= {"token_limit": 100000, "max_token": 128000, "date_key": "20240101", "product_key": "SKU-104233"}
+    body |= {"signature_method": "HMAC-SHA256", "auth_method": "oauth2", "reset_password": "required"}
+    body |= {"file": {"key": "reports/2024/q1.pdf"}, "mail": {"signature": "Thanks, the Acme team"}}
+    body |= {"token_address": "0xdAC17F958D2ee523a2206206994597C13D831ec7", "sql": "where key = 'order_2024_x1'"}
+    text = service(f"cookies: {{store: berlin01}}, json: {json.dumps(body)}")
+    app = await bank(service=text.replace("note: {", "password: string, note: {"))
+    backend.answer(reply := body | {"store": "berlin01", "total": 1000000})
+    assert await app.result("bank__put", {"value": "private", "password": "p", "note": json.dumps(reply)}) == reply
+    assert (await app.audit(kind="call"))[-1].detail["arguments"]["note"] == json.dumps(reply)
+
+
+async def test_a_parked_call_is_bound_to_a_value_that_only_looks_like_a_secret(bank):
+    text = service("query: {key: 4f9a1c07e2b8d356}", "approval: {}")
     app = await bank(service=text)
-    assert await app.result("bank__put", {"value": 7, "password": "p"}) == body
+    call_id = (await app.invoke("bank__put", {"value": 7})).json()["call_id"]
+    app = await bank(service=text.replace("4f9a", "77c1"))
+    refused = await app.post(f"/v1/calls/{call_id}/approve", key=await app.key(approver=True))
+    assert refused.json()["error"]["type"] == "approval_void"

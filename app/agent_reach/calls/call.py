@@ -49,6 +49,8 @@ class Call:
     started: float = field(default_factory=time.perf_counter)
     recorded: bool = False
     """Its ending is in the audit, or is the ledger's to put there."""
+    audited: dict[str, Any] | None = None
+    """Its arguments as the trace masked them before it knew what the call computes, which they match only by chance."""
 
     @property
     def id(self) -> str:
@@ -60,14 +62,14 @@ class Call:
         payload = {"result": result} if status == "ok" else {}
         if ended and self.invocation.context:  # its values may be anything, so a replay is told only what it lacks
             payload["context_keys"] = list(self.invocation.context)
-        if len(dumps(arguments)) > MAX_AUDITED_ARGUMENTS:
+        if too_large := len(dumps(arguments)) > MAX_AUDITED_ARGUMENTS:
             payload["arguments"], arguments = arguments, dict.fromkeys(arguments, "(too large; see the trace)")
         detail |= {"level": capability.level, "arguments": arguments}
         if origin is not DIRECT:
             detail |= {key: value for key in ("parent_id", "undoes") if (value := getattr(origin, key))}
         if len(self.invocation.attempts) > 1:
             detail["attempts"] = len(self.invocation.attempts)
-        return self.visit.entry(
+        entry = self.visit.entry(
             "call",
             capability.name,
             status,
@@ -80,6 +82,9 @@ class Call:
             decision=self.decision.rule,
             duration_ms=(time.perf_counter() - self.started) * 1000 if ended else None,
         )
+        if self.audited and not too_large:
+            entry.detail["arguments"] = self.audited
+        return entry
 
     def derived(self, **replies: Any) -> list[str]:
         """What its templates compute from the values that the trace masks. `replies` are `result` or `steps`."""

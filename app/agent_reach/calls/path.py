@@ -102,6 +102,8 @@ class Calls:
         if private:
             await self.note_redacted(visit, capability, call.invocation.arguments)
         if visit.redacted:
+            recorded = capability.masker.data(capability.arguments.recorded(call.invocation.arguments))
+            call.audited = visit.redacted.data(recorded)
             await visit.redact(call.derived())
         return call
 

@@ -157,9 +157,10 @@ class _Builder:
         """A digest of part of the file, with the files that it reads and its variables that are not secret."""
         text, usage, site = canonical(_spelt(written)), self._source.usage, self._source.site
         names = {name.decode() for name in _VARIABLE.findall(text)} - usage.secret
-        values = {name: site.masker.text(usage.values.get(name) or "") for name in names}
+        masker = site.masker.declared()
+        values = {name: masker.text(usage.values.get(name) or "") for name in names}
         digests = [hashlib.sha256(site.files_read[file] or b"").hexdigest() for file in sorted(files)]
-        return hashlib.sha256(site.masker.raw(text) + canonical([values, digests])).digest()
+        return hashlib.sha256(masker.raw(text) + canonical([values, digests])).digest()
 
     def _fingerprint(self, key: str) -> str:
         every = self._source.written.get("capabilities")

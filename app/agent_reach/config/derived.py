@@ -31,7 +31,7 @@ def _compiled(node: nodes.Node) -> Evaluate:
 
 def _taken_from(node: nodes.Node) -> nodes.Node | None:
     if isinstance(node, nodes.Filter):
-        return node.node if node.name in ("default", "d", "first", "last", "pluck") else None
+        return node.node if node.name in ("default", "d", "first", "last", "pluck", "length") else None
     return node.node if isinstance(node, nodes.Getattr | nodes.Getitem) else None
 
 

@@ -24,10 +24,16 @@ _SECRET_NAME = re.compile(
     r"|(?<=[_-])pat)(?![a-z])"
     r"(?![_-](url|uri|host|endpoint|id|header|name|user|username|realm|region|scope|type|mode|prefix|file)(?![a-z]))"
 )
-# Under `key`, `token` or `signature`, plain words are seldom a credential. Under these they are one.
-_SURELY = re.compile(r"(?i)(pass(wd|word|phrase|code)|pwd|secret|(api|access|auth|private|secret)[_-]?(key|token))$")
+# What is typed under such a name is a credential surely, or unless it is words or a number, or only if it is random.
+_SURELY = re.compile(r"(pass(wd|word|phrase|code)|pwd|secret|(api|access|auth|private|secret)[_-]?(key|token))$")
+_SWITCH = re.compile(r"(is|has|use|needs?|requires?|force|reset|change|send|show|include)[_-]")
+_LIKELY = re.compile(
+    r"(token|auth|authorization|bearer|credentials?|pass|pat|cookie|session|sess(ion)?[_-]?id|sid"
+    r"|(app|client|consumer|encryption|licen[cs]e|master|signing|subscription)[_-]?key)$"
+)
+_RANDOM = re.compile(r"[0-9][A-Za-z].{0,64}[0-9][A-Za-z]|[0-9A-Za-z]{20}|^[spr]k[_-]|secret")
 _WORD = r"(?:[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{2,15}){0,3}|[A-Z]{1,12}|v?[0-9]{1,4})"
-_WORDS = re.compile(rf"{_WORD}(?:[ ./:_-]{_WORD}){{0,5}}|<.*>")
+_WORDS = re.compile(rf"{_WORD}(?:[ ./:_-]{_WORD}){{0,5}}|<.*>|[0-9]{{1,11}}")
 _USERINFO = re.compile(r"://(?:[^/?#:@\s]*:([^/?#\s]+)|([^/?#:@\s]+))@")
 _PAIRS = re.compile(
     r"""(?:^|[?&;])([\w.-]{1,64})=([^&#;\s"']+)|(?<![\w-])([\w-]{1,64})["']? ?[:=] ?["']([^"'\n]{1,4096})["']"""
@@ -35,6 +41,10 @@ _PAIRS = re.compile(
 """As in a query, and as in JSON, GraphQL or SQL that is written as text."""
 _NOT_SENT = frozenset({"description", "output", "tests", "response", "styles", "roles", "capabilities"})
 """Fields of a spec in which `password: string` names something, and gives no password."""
+
+
+class _Guess(str):
+    """Text that looks like a credential, though nothing declares it one."""
 
 
 @lru_cache(4096)
@@ -51,7 +61,7 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
         yield value.get_secret_value()
     elif isinstance(value, dict):
         for key, item in value.items():
-            yield from secrets_in(item, name if key == "#text" or name == "cookie" else str(key))
+            yield from secrets_in(item, name if key == "#text" else f"cookie {key}" if name == "cookie" else str(key))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from secrets_in(item, name)
@@ -71,8 +81,18 @@ def _typed(name: str, text: str) -> Iterator[str]:
         found += [("password", password) if password else ("token", user) for password, user in _USERINFO.findall(text)]
         found += [(pair[0] or pair[2], pair[1] or pair[3]) for pair in _PAIRS.findall(text)]
     for key, value in found:
-        if "{{" not in value and looks_secret(key) and (_SURELY.search(key) or not _WORDS.fullmatch(value)):
-            yield from (value, unquote(value))
+        if "{{" not in value and looks_secret(key) and _is_credential(key, value):
+            yield from (_Guess(value), _Guess(unquote(value)))
+
+
+def _is_credential(name: str, value: str) -> bool:
+    """A wrong yes would blank that value in every result, so `token_limit: 100000` and `key: SKU-104233` get a no."""
+    name = _HUMP.sub("_", name).lower()
+    if (surely := _SURELY.search(name)) and not _SWITCH.match(name):
+        return True
+    if _WORDS.fullmatch(value) or name.endswith("address"):
+        return False
+    return bool(surely or _LIKELY.search(name) or (len(value) >= 12 and " " not in value and _RANDOM.search(value)))
 
 
 def spellings(secret: str) -> set[bytes]:
@@ -88,6 +108,8 @@ class Masker:
     def __init__(self, secrets: Iterable[str] = (), *, min_length: int = MIN_LENGTH) -> None:
         self._min_length = min_length
         self.secrets: set[str] = set()
+        self._guessed: set[str] = set()
+        self._spelt: dict[str, set[bytes]] = {}
         self._needles: list[bytes] = []
         self.add(*secrets)
 
@@ -95,7 +117,13 @@ class Masker:
         return bool(self._needles)
 
     def add(self, *secrets: str) -> None:
-        self._keep(self.secrets | {secret for secret in secrets if len(secret) >= self._min_length})
+        self._guessed |= {secret for secret in secrets if isinstance(secret, _Guess)} - self.secrets
+        self._guessed -= {secret for secret in secrets if not isinstance(secret, _Guess)}
+        self._keep(self.secrets | {str(secret) for secret in secrets if len(secret) >= self._min_length})
+
+    def declared(self) -> "Masker":
+        """Without the guesses, for what must not change when they do, such as the fingerprint of a parked call."""
+        return Masker(self.secrets - self._guessed) if self._guessed else self
 
     def discard(self, secret: str) -> None:
         """For a token that has expired, so that the list stays short."""
@@ -104,9 +132,9 @@ class Masker:
     def _keep(self, secrets: set[str]) -> None:
         if secrets != self.secrets:
             self.secrets = secrets
+            self._spelt = {secret: self._spelt.get(secret) or self._spell(secret) for secret in secrets}
             # Longest first, or a secret that contains another would be left half visible.
-            needles = {spelling for secret in secrets for spelling in self._spell(secret)}
-            self._needles = sorted(needles, key=len, reverse=True)
+            self._needles = sorted(set().union(*self._spelt.values()), key=len, reverse=True)
 
     def _spell(self, secret: str) -> set[bytes]:
         return spellings(secret)
