@@ -56,7 +56,7 @@ async def start(stack, rows, database_url):
     host, port = claim_port("127.0.0.1", 0)
     own = {"config": str(write_config(root / "config", FILES)), "data_dir": root / "data", "secret_key": SECRET_KEY}
     settings = Settings(
-        _env_file=None, public_url=f"http://{host}:{port}", database_url=database_url, redis_url=None, **own
+        public_url=f"http://{host}:{port}", database_url=database_url, redis_url=None, **own
     )
     runtime = await stack.enter_async_context(open_runtime(settings))
     await runtime.config.reload()
