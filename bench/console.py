@@ -55,9 +55,7 @@ async def start(stack, rows, database_url):
     root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     host, port = claim_port("127.0.0.1", 0)
     own = {"config": str(write_config(root / "config", FILES)), "data_dir": root / "data", "secret_key": SECRET_KEY}
-    settings = Settings(
-        public_url=f"http://{host}:{port}", database_url=database_url, redis_url=None, **own
-    )
+    settings = Settings(public_url=f"http://{host}:{port}", database_url=database_url, redis_url=None, **own)
     runtime = await stack.enter_async_context(open_runtime(settings))
     await runtime.config.reload()
     store, chance, now = runtime.store.tenant("acme"), random.Random(1), time.time()

@@ -86,3 +86,19 @@ async def test_a_tenant_that_has_grown_is_not_read_whole_by_a_plan_made_before(p
     wasted = [(plan, int(rows)) for plan in plans for rows in re.findall(r"Rows Removed by [\w ]+: (\d+)", plan)]
     # Expiry looks at the oldest 500 snapshots.
     assert len(plans) > 10 and [plan for plan, rows in wasted if rows > 500] == []
+
+
+async def test_totals_read_only_the_entries_past_the_fold_before_there_are_statistics(postgres_server):
+    url, log = postgres_server.create_database(), postgres_server.folder / "log"
+    postgres_server.sql("".join(f"ALTER DATABASE {url.split('/')[-1]} SET {k} = {v};" for k, v in EXPLAIN.items()))
+    async with await Store.open(Settings(database_url=url, secret_key="k")) as store:
+        acme = store.tenant("acme")
+        await acme.record(*(Entry("call", "n", "ok", "t", "u", detail={"text": "x" * 900}) for _ in range(5000)))
+        await store.sweep()
+        start = log.stat().st_size
+        for facet in ("name", "user_id") * 7:
+            assert [each.calls for each in (await acme.audit.totals(0, facet, "kind")).values()] == [5000]
+    # Another index is in the order of the groups, and would be read from end to end.
+    assert set(re.findall(r"using audit_acme_[0-9a-f]+_(\w+) on \w+ audit", log.read_bytes()[start:].decode())) == {
+        "pkey"
+    }

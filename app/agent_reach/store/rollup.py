@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import BigInteger, ColumnElement, Connection, FromClause, and_, case, cast, exists, func, select, text
 
 from agent_reach.store.chain import head
-from agent_reach.store.scope import Scope
+from agent_reach.store.scope import Scope, unindexed
 from agent_reach.store.tables import audit, rollup, tenants
 
 HOUR = 3600
@@ -141,7 +141,8 @@ def totals(
         days = folded.where(_folded(scope, facet, equal, _DAILY), rollup.c.hour >= midnight)
         queries = [hours.where(rollup.c.hour < midnight), days]
 
-    columns = [_hour(connection) if name == "hour" else audit.c[name] for name in by]
+    # Or a planner may read the whole of a column's index, for the sake of its order.
+    columns = [_hour(connection) if name == "hour" else unindexed(audit.c[name]) for name in by]
     raw = select(*columns, *_sums(scope.tenant)).where(scope.owns(audit, **equal), audit.c.at >= since)
     queries.append(raw.where(audit.c.seq > mark).group_by(*columns))
     if since < whole and (edge := span(connection, scope, since, whole, equal)):
