@@ -42,6 +42,7 @@ class HangUp:
         self._timer.cancel()
         if self._watcher:
             self._watcher.cancel()
+            self._watcher = None  # its traceback leads back here, and the cycle would keep the whole request
         if self._gone and not self._task.uncancel() and kind is asyncio.CancelledError:
             raise ClientDisconnect
 

@@ -75,7 +75,9 @@ async def exchange(request: Request, visit: Visit) -> Response:
     try:
         version = _checked_version(request, body) if modern else version or DEFAULT_NEGOTIATED_VERSION
         runner = ServerRunner(SERVER, Connection.from_envelope(version, None, None), (runtime_of(request).calls, visit))
-        result = await runner.on_request(_NoWayBack(message.id), message.method, message.params)
+        handle = runner.on_request
+        del runner.on_request  # cached on the runner, it is a cycle that would keep the whole request
+        result = await handle(_NoWayBack(message.id), message.method, message.params)
     except Exception as error:
         # Clients of the 2025 revisions read an error only out of a 200.
         return _refusal(message.id, error, None if modern else 200)
