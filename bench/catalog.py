@@ -129,17 +129,17 @@ def loads():
 
 def calls():
     from bench import ours
-    from bench.rig import Rig
+    from bench.rig import Rig, median
 
-    found = []
     with Rig() as rig:
-        for size in (1, 10_000):
-            with ours.serve(rig, config(size, rig.upstream)) as server:
-                found.append(load := rig.load(server, ours.asks(server.headers)["invoke"]))
-                print(
-                    f"Calls with {size:>6,} capabilities   {load.rate:7,.0f} a second, p99 {load.p99_ms:.0f} ms, "
-                    f"{load.wrong} wrong; ready in {server.ready:.1f} s, {server.memory_mb():.0f} MB"
-                )
+        servers = {size: rig.enter_context(ours.serve(rig, config(size, rig.upstream))) for size in (1, 10_000)}
+        pairs = [(server, ours.asks(server.headers)["invoke"]) for server in servers.values()]
+        found = [median(runs) for runs in rig.by_turns(pairs)]
+        for (size, server), load in zip(servers.items(), found, strict=True):
+            print(
+                f"Calls with {size:>6,} capabilities   {load.rate:7,.0f} a second, p99 {load.p99_ms:.0f} ms, "
+                f"{load.wrong} wrong; ready in {server.ready:.1f} s, {server.memory_mb():.0f} MB"
+            )
     print(f"The large config runs at {found[1].rate / found[0].rate:.0%} of the small one's rate")
     return {"calls keep 90% of their rate": found[1].rate >= found[0].rate * 0.9 and not found[1].wrong}
 

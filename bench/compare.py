@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 
 from bench import ours, peers
-from bench.rig import Rig
+from bench.rig import Rig, median
 
 WORKS = ("chat", "history", "prose", "stream", "mcp", "invoke", "write")
 OURS = {"ours-sqlite": ours.on_sqlite, "ours-postgres": ours.on_postgres}
@@ -26,23 +26,28 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
 
-    footprints = []
-    print("| Gateway | Work | Requests/s | Wrong | CPU µs | p99 ms | p50 ms at one connection |\n" + "|---" * 7 + "|")
-    for name in options.gateways:
-        with Rig(options.seconds, options.runs) as rig, known[name](rig) as (server, asks):
-            for work in (work for work in options.works if work in asks):
-                print(f"| {name} | {work} | {measure(rig, server, asks[work])} |", flush=True)
-            footprints.append(f"| {name} {server.version} | {server.ready:.2f} | {server.memory_mb():.0f} |")
-    print("\n| Gateway | Start-up s | Memory after load MB |\n|---|---|---|", *footprints, sep="\n")
+    heads = ("Work", "Gateway", "Requests/s", "Slowest", "Fastest", "Wrong", "CPU µs", "p99 ms", "p50 ms, 1 connection")
+    with Rig(options.seconds, options.runs) as rig:
+        started = {name: rig.enter_context(known[name](rig)) for name in options.gateways}
+        memory = {}
+        print(f"| {' | '.join(heads)} |\n" + "|---" * len(heads) + "|")
+        for work in options.works:
+            able = {name: (server, asks[work]) for name, (server, asks) in started.items() if work in asks}
+            for (name, (server, ask)), runs in zip(able.items(), rig.by_turns(able.values()), strict=True):
+                print(f"| {work} | {name} | {cells(runs, rig.wrk(server, ask, 1, 2))} |", flush=True)
+                memory[name] = server.memory_mb()
+    print("\n| Gateway | Start-up s | Memory after load MB |\n|---|---|---|")
+    for name, used in memory.items():
+        server, _ = started[name]
+        print(f"| {name} {server.version} | {server.ready:.2f} | {used:.0f} |")
 
 
-def measure(rig, server, ask):
-    try:
-        many = rig.load(server, ask)
-    except RuntimeError as error:
-        return f"{error} | | | |".replace("\n", " ")
-    one = rig.wrk(server, ask, connections=1, seconds=2)
-    return f"{many.rate:,.0f} | {many.wrong + one.wrong} | {many.cpu_us:,.0f} | {many.p99_ms:.1f} | {one.p50_ms:.2f}"
+def cells(runs, alone):
+    many, rates = median(runs), [run.rate for run in runs]
+    return (
+        f"{many.rate:,.0f} | {min(rates):,.0f} | {max(rates):,.0f} | {many.wrong + alone.wrong} | "
+        f"{many.cpu_us:,.0f} | {many.p99_ms:.1f} | {alone.p50_ms:.2f}"
+    )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import httpx
@@ -48,6 +48,12 @@ class Load:
     p99_ms: float
     cpu_us: float
     """The gateway's CPU time for each request."""
+
+
+def median(runs):
+    """The median of each figure, with the wrong replies of all."""
+    middle = Load(*map(statistics.median, zip(*map(astuple, runs), strict=True)))
+    return replace(middle, wrong=sum(run.wrong for run in runs))
 
 
 class Server:
@@ -157,13 +163,15 @@ class Rig(ExitStack):
         if reply.status_code != 200 or ask.expect not in reply.text:
             raise RuntimeError(f"answered {reply.status_code}: {reply.text[:300]}")
 
-    def load(self, server, ask, connections=32):
-        """The median run, after one to warm up, with the wrong replies of all."""
-        self.check(server, ask)
-        self.wrk(server, ask, connections, self.seconds)
-        runs = [self.wrk(server, ask, connections, self.seconds) for _ in range(self.runs)]
-        middle = statistics.median_low(run.rate for run in runs)
-        return replace(next(run for run in runs if run.rate == middle), wrong=sum(run.wrong for run in runs))
+    def by_turns(self, pairs):
+        """The runs of each server and its ask, after one to warm up.
+
+        A shared host's speed can halve from one minute to the next, so what is compared takes turns, run by run.
+        """
+        for server, ask in pairs:
+            self.check(server, ask)
+        rounds = [[self.wrk(server, ask, 32, self.seconds) for server, ask in pairs] for _ in range(1 + self.runs)]
+        return list(zip(*rounds[1:], strict=True))
 
     def wrk(self, server, ask, connections, seconds):
         body, script = self.folder / "body.json", self.folder / "ask.lua"
