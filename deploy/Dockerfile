@@ -1,10 +1,10 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t agent-reach:0.1.0 .
-FROM python:3.12-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 COPY . /src
 RUN python -m venv /opt/reach \
     && /opt/reach/bin/pip install --no-cache-dir "/src[postgres,mysql,redis,tokenizers,otel]"
 
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-bookworm
 # Git and SSH are for a config that comes from a Git URL, and tini reaps what they leave behind.
 # Debian withdraws a package's old versions, so they are not pinned.
 # hadolint ignore=DL3008

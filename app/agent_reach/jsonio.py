@@ -5,6 +5,9 @@ from typing import Any
 
 import msgspec
 
+REPLY_DEPTH = 200
+"""For what a backend or a model sends."""
+
 
 def _plain(value: Any) -> Any:
     """The config loader's scalars are subclasses of float and str, which msgspec does not take."""
@@ -24,12 +27,23 @@ def dumps_text(value: Any) -> str:
     return dumps(value).decode()
 
 
-def loads(data: bytes | str) -> Any:
-    """Raises ValueError, whatever is wrong with the input."""
+class TooDeep(ValueError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it is nested more than {limit} levels deep")
+
+
+def loads(data: bytes | str, depth: int = 1000) -> Any:
+    """Raises ValueError, whatever is wrong with the input.
+
+    The decoder goes as deep as the C stack lets it, which is far deeper than the code that walks its result can.
+    """
     try:
-        return _decode(data)
+        value = _decode(data)
     except RecursionError:
-        raise ValueError("JSON is nested too deeply") from None
+        raise TooDeep(depth) from None
+    if len(data) > 2 * depth and deeper_than(value, depth):
+        raise TooDeep(depth)
+    return value
 
 
 def deeper_than(value: Any, limit: int) -> bool:

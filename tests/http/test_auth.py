@@ -2,21 +2,16 @@
 
 import asyncio
 import base64
-import datetime
-import ipaddress
 import itertools
 import ssl
 from urllib.parse import parse_qs
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from agent_reach.access.caller import Caller
 from agent_reach.errors import BusinessError, ReachError, TransientError
 from tests.support.backend import Backend, Reply
+from tests.support.certificates import private_ca
 
 GET, WRITE = "request: {path: /x, query: {a: 1}}", "level: write\nrequest: {method: POST}"
 SECRET = "s3cr3t/+=value"
@@ -130,31 +125,13 @@ def test_a_token_url_needs_the_grant(mistakes):
 
 @pytest.fixture(scope="module")
 def pki():
-    """PEM text: a CA, and the certificates and keys that it gave to a server and a client."""
-    now, made = datetime.datetime.now(datetime.UTC), {}
-    keys = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("ca", "server", "client")}
-    for name, key in keys.items():
-        certificate = (
-            x509.CertificateBuilder(
-                issuer_name=x509.Name.from_rfc4514_string("CN=ca"),
-                subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
-                public_key=key.public_key(),
-                serial_number=x509.random_serial_number(),
-                not_valid_before=now - datetime.timedelta(days=1),
-                not_valid_after=now + datetime.timedelta(days=1),
-            )
-            .add_extension(x509.BasicConstraints(name == "ca", None), critical=True)
-            .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False)
-            .sign(keys["ca"], hashes.SHA256())
-        )
-        made[name] = certificate.public_bytes(Encoding.PEM).decode()
-        made[f"{name}_key"] = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
-    return made
+    return private_ca()
 
 
 async def test_mutual_tls_with_a_private_ca(serve, pki, tmp_path):
     (tmp_path / "server.pem").write_text(pki["server"] + pki["server_key"])
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=pki["ca"])
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_verify_locations(cadata=pki["ca"])
     context.load_cert_chain(tmp_path / "server.pem")
     context.verify_mode = ssl.CERT_REQUIRED
     with Backend(tls=context) as server:

@@ -164,6 +164,14 @@ async def test_postgres_types_go_in_from_json_and_come_out_exact(db):
     assert (await error_of(server, "db__echo", values | {"id": "7"}))["type"] == "business_error"
 
 
+@only("postgres")
+@pytest.mark.parametrize("levels", [201, 5000])
+async def test_a_json_column_that_is_nested_too_deeply_is_the_backends_error(db, levels):
+    server = await db.serve(deep=f"select cast(repeat('[', {levels}) || repeat(']', {levels}) as jsonb) as doc")
+    error = await error_of(server, "db__deep")
+    assert (error["type"], "200 levels" in error["message"]) == ("backend_error", True)
+
+
 @only("mariadb")
 async def test_mysql_types_come_out_exact_and_a_change_that_cannot_be_undone_is_unknown(db):
     db.run("create table old (id int primary key) engine=MyISAM")

@@ -1,5 +1,9 @@
 import asyncio
 
+import pytest
+
+from tests.providers.harness import completion
+
 DOORS = ["/v1/capabilities/any/invoke", "/v1/chat/completions", "/v1/messages", "/v1/responses", "/mcp", "/v1/keys"]
 
 
@@ -24,6 +28,17 @@ async def test_every_door_refuses_a_body_that_is_too_large_or_too_deep(platform)
 
 def nested(levels):
     return b'{"a":' * levels + b"1" + b"}" * levels
+
+
+@pytest.mark.parametrize("levels", [201, 20_000])
+async def test_a_models_call_that_is_nested_too_deeply_is_a_malformed_reply(platform, backend, levels):
+    call = {"id": "a", "function": {"name": "f", "arguments": nested(levels).decode()}}
+    backend.answer(completion("tool_calls", tool_calls=[call]))
+    provider = f"protocol: openai\nbase_url: {backend.url}\nretry: {{times: 0}}\nmodels: {{m: {{}}}}"
+    server = await platform({"providers/p.yaml": provider})
+    tools, messages = [{"name": "f", "input_schema": {"type": "object"}}], [{"role": "user", "content": "Hi"}]
+    response = await server.post("/v1/messages", {"model": "m", "messages": messages, "tools": tools})
+    assert (response.status_code, "tool call" in response.text[:500]) == (502, True)
 
 
 async def test_a_huge_request_head_is_refused(platform):

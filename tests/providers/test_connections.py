@@ -7,6 +7,7 @@ import pytest
 from tests.kinds.test_sql_tls import self_signed
 from tests.providers.harness import completion
 from tests.support.backend import HANG_UP, Backend
+from tests.support.certificates import private_ca
 from tests.support.programs import free_port
 
 
@@ -39,6 +40,20 @@ async def test_a_private_ca_is_trusted_only_where_it_is_named_and_for_its_own_ho
         assert await said(server, "trusted") == "Hello"
         assert "set `ca`" in await said(server, "unknown")
         assert "mismatch" in await said(server, "misnamed")
+
+
+async def test_a_home_made_ca_that_serves_a_backend_serves_a_model_too(platform, tmp_path):
+    pki = private_ca()
+    (both := tmp_path / "server.pem").write_text(pki["server"] + pki["server_key"])
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(both)
+    with Backend(tls) as model:
+        model.answer(completion(content="Hello"))
+        files = {"providers/ca.pem": pki["ca"], "providers/other.pem": private_ca()["ca"]}
+        files |= {f"providers/{name}.yaml": provider(name, model.url, f"ca: {name}.pem") for name in ("ca", "other")}
+        server = await platform(files)
+        assert await said(server, "ca") == "Hello"
+        assert "certificate" in await said(server, "other")
 
 
 async def test_the_environments_proxy_is_used_except_where_it_says_not(platform, backend, model_server, monkeypatch):

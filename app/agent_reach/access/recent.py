@@ -6,6 +6,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, Generic, TypeVar
 
+from agent_reach.outbound.tasks import outcome
+
 T = TypeVar("T")
 
 
@@ -26,7 +28,7 @@ class Recent(Generic[T]):
             task = self._loading[key] = asyncio.create_task(self._load(key, read))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())  # its waiters may all be gone
         # One client that hangs up must not cancel the load for the others.
-        return await asyncio.shield(task)
+        return await outcome(task)
 
     def clear(self) -> None:
         self._values.clear()

@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from agent_reach.calls.call import Outcome
 from agent_reach.errors import BadRequest, ReachError, TooLarge, Unauthenticated, safe_error
-from agent_reach.jsonio import deeper_than, dumps, loads
+from agent_reach.jsonio import TooDeep, dumps, loads
 from agent_reach.runtime.runtime import Runtime
 from agent_reach.visit import Visit
 
@@ -64,13 +64,13 @@ def error_response(error: ReachError, body: ErrorBody = error_body) -> Response:
 
 def parse_object(content: bytes, what: str, max_nesting: int) -> dict[str, Any]:
     try:
-        data = loads(content.removeprefix(BOM_UTF8))
+        data = loads(content.removeprefix(BOM_UTF8), max_nesting)
+    except TooDeep:
+        raise TooLarge(f"{what} is nested more than {max_nesting} levels deep.") from None
     except ValueError as error:
         raise BadRequest(f"{what} is not valid JSON: {error}.") from None
     if not isinstance(data, dict):
         raise BadRequest(f"{what} must be a JSON object.")
-    if deeper_than(data, max_nesting):
-        raise TooLarge(f"{what} is nested more than {max_nesting} levels deep.")
     return data
 
 

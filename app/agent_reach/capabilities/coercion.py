@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from agent_reach.capabilities.schemas import types_of
-from agent_reach.jsonio import deeper_than, loads
+from agent_reach.jsonio import loads
 
 Coerce = Callable[[Any], Any]
 
@@ -65,5 +65,5 @@ def _from_text(text: str, types: frozenset[str]) -> Any:
         return _BOOLEANS[text.lower()]
     if ("array" in types and text.startswith("[")) or ("object" in types and text.startswith("{")):
         with suppress(ValueError):
-            return text if deeper_than(parsed := loads(text), _MAX_DEPTH) else parsed
+            return loads(text, _MAX_DEPTH)
     return text

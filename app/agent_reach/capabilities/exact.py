@@ -7,8 +7,11 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from agent_reach.errors import BackendError
+from agent_reach.jsonio import REPLY_DEPTH
 
-def exact(value: Any) -> Any:
+
+def exact(value: Any, depth: int = REPLY_DEPTH) -> Any:
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, float):
@@ -21,10 +24,12 @@ def exact(value: Any) -> Any:
         return _clock(value)
     if isinstance(value, bytes | bytearray | memoryview):
         return b64encode(value).decode()
+    if not depth:
+        raise BackendError(f"A value is nested over the limit of {REPLY_DEPTH} levels.")
     if hasattr(value, "items"):
-        return {str(key): exact(item) for key, item in value.items()}
+        return {str(key): exact(item, depth - 1) for key, item in value.items()}
     if isinstance(value, Iterable):
-        return [exact(item) for item in value]
+        return [exact(item, depth - 1) for item in value]
     return str(value)
 
 

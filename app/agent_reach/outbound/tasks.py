@@ -23,7 +23,7 @@ class Tasks:
 
     async def shielded(self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for `work`, which carries on even if the waiter is cancelled."""
-        return await asyncio.shield(self.start(work))
+        return await outcome(self.start(work))
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
@@ -40,8 +40,14 @@ class Tasks:
         await asyncio.gather(*self._running, return_exceptions=True)
 
 
+async def outcome[T](task: asyncio.Future[T]) -> T:
+    """Wait for a task, which carries on if the waiter is cancelled. `asyncio.shield` would then log its failure."""
+    await asyncio.wait([task])
+    return task.result()
+
+
 async def stop(task: asyncio.Task[None]) -> None:
     """End a loop that runs in the background."""
-    # Again and again: on Python 3.11, `wait_for` swallows a cancellation that comes just as its work ends.
+    # Again and again: a library that it calls may swallow a cancellation.
     while task.cancel():
         await asyncio.wait([task], timeout=0.5)

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from agent_reach.config.document import Place
 from agent_reach.config.secrets import Masker
 from agent_reach.errors import BackendError, Timeout, TransientError
-from agent_reach.jsonio import dumps, loads
+from agent_reach.jsonio import REPLY_DEPTH, dumps, loads
 from agent_reach.outbound.client import Client, Stream
 from agent_reach.outbound.frames import FRAMERS, Frame, SseFramer
 from agent_reach.outbound.messages import Attempt, Request, Response
@@ -163,7 +163,7 @@ class Endpoint:
             raise self._failure(error, reply, lost) from None
 
     def _read_whole(self, body: bytes, reply: Reply) -> ChatResult:
-        data = loads(body.removeprefix(BOM_UTF8))
+        data = loads(body.removeprefix(BOM_UTF8), REPLY_DEPTH)
         _check_reported(data)
         self._protocol.read(data, reply)
         return self._result(reply, data)
@@ -178,7 +178,7 @@ class Endpoint:
                 raise Reported(_data_or_text(payload.decode(errors="replace")))
             elif payload and name != b"ping":
                 try:
-                    data = loads(payload)
+                    data = loads(payload, REPLY_DEPTH)
                 except ValueError:
                     if b"\n" in payload:
                         reply.repairs["stream"] = "has no blank line between its events"
@@ -252,6 +252,6 @@ def _keep(attempt: Attempt, reply: Reply) -> None:
 
 def _data_or_text(text: str) -> Any:
     try:
-        return loads(text)
+        return loads(text, REPLY_DEPTH)
     except ValueError:
         return text

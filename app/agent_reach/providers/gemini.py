@@ -133,8 +133,8 @@ def _model_parts(parts: list[Part]) -> list[dict[str, Any]]:
         elif type(part) is ToolCall:
             calls.append({"functionCall": _with_id({"name": part.name, "args": arguments_of(part)}, part.id)})
             sent.append(calls[-1])
-        elif type(part) is Reasoning and part.protocol == "gemini" and part.opaque and "signature" in part.opaque:
-            signed.append((len(sent), part.opaque))
+        elif type(part) is Reasoning and "signature" in (kept := part.opaque_for("gemini")):
+            signed.append((len(sent), kept))
     for position, kept in signed if sent else ():
         # By the call's number where there is one, since a client may have put the parts in another order.
         on_call = kept.get("call") in range(len(calls))

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Any
 
-from agent_reach.jsonio import loads
+from agent_reach.jsonio import REPLY_DEPTH, loads
 from agent_reach.providers.errors import Unsupported
 from agent_reach.providers.types import Image, Message, Part, Text, ToolCall, ToolResult
 
@@ -36,7 +36,7 @@ def mapped_id(call_id: str, length: int = 24) -> str:
 
 def json_object(text: str) -> dict[str, Any] | None:
     try:
-        value = loads(text)
+        value = loads(text, REPLY_DEPTH)
     except ValueError:
         return None
     return value if type(value) is dict else None

@@ -93,9 +93,9 @@ def _items(message: Message) -> Iterator[dict[str, Any]]:
         elif type(part) is ToolResult:
             output = _content(part.content) if images_in(part.content) else result_text(part)
             yield {"type": "function_call_output", "call_id": _call_id(part.call_id), "output": output}
-        elif type(part) is Reasoning and part.protocol == "openai-responses" and part.opaque:
+        elif type(part) is Reasoning and (state := part.opaque_for("openai-responses")):
             # An id alone points at something that the vendor did not store.
-            kept = {key: part.opaque[key] for key in ("id", "encrypted_content") if part.opaque.get(key)}
+            kept = {key: state[key] for key in ("id", "encrypted_content") if state.get(key)}
             if "encrypted_content" in kept:
                 summary = [{"type": "summary_text", "text": part.text}] if part.text else []
                 yield {"type": "reasoning", "summary": summary, **kept}

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_reach.jsonio import dumps_text, loads
+from agent_reach.jsonio import REPLY_DEPTH, dumps_text, loads
 from agent_reach.providers.errors import MalformedReply
 from agent_reach.providers.history import json_object
 from agent_reach.providers.schemas import Schema, conforms
@@ -247,7 +247,7 @@ class Reply:
 
     def _as_object(self, arguments: str) -> str:
         try:
-            value = loads(arguments) if arguments else None
+            value = loads(arguments, REPLY_DEPTH) if arguments else None
         except ValueError:
             value = False
         if type(value) is dict:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import sqlite3
 import threading
 import time
@@ -48,7 +47,7 @@ class Sqlite:
         """Tenants share the one audit table."""
 
     def fetch(self, connection: Connection, sql: str, *values: Any) -> Rows:
-        return _driver(connection).execute(_unnumbered(sql), values).fetchall()
+        return _driver(connection).execute(_placeholders(sql), values).fetchall()
 
     def find(self, connection: Connection, column: Column[Any], wanted: Sequence[Any], **equal: str) -> Rows:
         sql = _find_sql(column, len(wanted), *equal)
@@ -134,6 +133,6 @@ def _find_sql(column: Column[Any], count: int, *equal: str) -> str:
 
 
 @cache
-def _unnumbered(sql: str) -> str:
-    """Python 3.12.0 to 3.12.3 take `?1` for a name, and warn of it."""
-    return re.sub(r"\$[0-9]+", "?", sql)
+def _placeholders(sql: str) -> str:
+    """From Postgres's placeholders."""
+    return sql.replace("$", "?")

@@ -10,14 +10,13 @@ from typing import Any, Literal
 from agent_reach.config.operations import as_text
 from agent_reach.config.secrets import Masker
 from agent_reach.errors import BackendError, BusinessError, TransientError
-from agent_reach.jsonio import deeper_than, loads
+from agent_reach.jsonio import REPLY_DEPTH, TooDeep, loads
 from agent_reach.outbound.messages import Response
 
 Format = Literal["auto", "json", "xml", "text"]
 
 TRANSIENT = frozenset({408, 429, 500, 502, 503, 504})
 MAX_EXPLANATION = 1000
-MAX_DEPTH = 200
 
 _EXPLAINS = (
     "message",
@@ -46,12 +45,11 @@ def json_body(response: Response) -> Any:
     declared = (response.header("content-type") or "").lower()
     try:
         other_charset = "charset" in declared and "utf-8" not in declared
-        data = loads(response.text() if other_charset else response.body.removeprefix(BOM_UTF8))
+        return loads(response.text() if other_charset else response.body.removeprefix(BOM_UTF8), REPLY_DEPTH)
+    except TooDeep:
+        raise BackendError(f"The reply is nested over the limit of {REPLY_DEPTH} levels.") from None
     except ValueError as error:
         raise BackendError(f"The reply is not valid JSON: {error}.") from None
-    if response.body.count(b"[") + response.body.count(b"{") > MAX_DEPTH and deeper_than(data, MAX_DEPTH):
-        raise BackendError(f"The reply is nested over the limit of {MAX_DEPTH} levels.")
-    return data
 
 
 def decode(response: Response, format: Format = "auto", lists: Collection[str] = ()) -> Any:

@@ -9,14 +9,14 @@ from mcp_types import CallToolResult
 
 from agent_reach.capabilities.attempts import noted
 from agent_reach.capabilities.http.connection import Channel
-from agent_reach.capabilities.http.replies import MAX_DEPTH, explain
+from agent_reach.capabilities.http.replies import explain
 from agent_reach.capabilities.kind import Adapter, Invocation
 from agent_reach.capabilities.mcp import McpConnection
 from agent_reach.capabilities.mcp.sessions import Sessions
 from agent_reach.capabilities.mcp.transport import Exchange
 from agent_reach.config.expressions import Evaluate
 from agent_reach.errors import BusinessError
-from agent_reach.jsonio import deeper_than, dumps, loads
+from agent_reach.jsonio import REPLY_DEPTH, dumps, loads
 from agent_reach.outbound.client import ReplyTooLarge
 from agent_reach.outbound.messages import Request
 from agent_reach.outbound.resources import Shared
@@ -86,5 +86,5 @@ def _data(text: str) -> Any:
     """Many tools give JSON as text. Only objects and lists are read, so that "1.10" stays text."""
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
-            return text if deeper_than(data := loads(text), MAX_DEPTH) else data
+            return loads(text, REPLY_DEPTH)
     return text
