@@ -2,16 +2,14 @@
 
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import Generic, TypeVar, cast
+from typing import cast
 
 from agent_reach.errors import SetupError
-
-T = TypeVar("T")
 
 _installed = cache(entry_points)  # each call reads the metadata of every installed package
 
 
-class Registry(Generic[T]):
+class Registry[T]:
     def __init__(self, group: str) -> None:
         self._group = group
 

@@ -77,7 +77,7 @@ class Clients:
                 "POST", "/v1/capabilities/till__pay/invoke", json.dumps({"arguments": {"n": number}}), headers
             )
             return json.loads(connection.getresponse().read())
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return None
         finally:
             connection.close()

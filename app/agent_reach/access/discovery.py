@@ -46,14 +46,14 @@ class Discovery:
         await self._ready()
         return self._document
 
-    async def keys(self, kid: Any) -> "list[Key]":
+    async def keys(self, kid: Any) -> list[Key]:
         """The keys that may have signed a token with this key id. An unknown one may mean a rotation."""
         await self._ready()
         if not self._named(kid) and (fetching := self._fetch_soon(then_pause=True)):
             await asyncio.shield(fetching)
         return self._named(kid)
 
-    def _named(self, kid: Any) -> "list[Key]":
+    def _named(self, kid: Any) -> list[Key]:
         return [key for key in self._keys if kid is None or key.kid == kid]
 
     async def _ready(self) -> None:
@@ -95,7 +95,7 @@ class Discovery:
         return body
 
 
-def _signing_keys(published: Any) -> "list[Key]":
+def _signing_keys(published: Any) -> list[Key]:
     from joserfc.errors import JoseError
     from joserfc.jwk import import_key
 

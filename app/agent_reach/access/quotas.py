@@ -99,7 +99,7 @@ class Quotas:
             RedisCounters(url.get_secret_value(), self._restored.clear) if url else MemoryCounters()
         )
 
-    def count_in(self, counters: "Counters") -> None:
+    def count_in(self, counters: Counters) -> None:
         """Budgets are compared with the store again, since these counters have missed what the others saw."""
         self.counters = counters
         self._restored.clear()

@@ -28,7 +28,7 @@ class Rate:
     period: str
 
     @classmethod
-    def parse(cls, value: Any) -> "Rate":
+    def parse(cls, value: Any) -> Rate:
         if isinstance(value, Rate):
             return value
         if not isinstance(value, str) or not (match := _RATE.match(value.strip())):

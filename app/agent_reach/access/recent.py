@@ -4,14 +4,12 @@ import asyncio
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from agent_reach.outbound.tasks import outcome
 
-T = TypeVar("T")
 
-
-class Recent(Generic[T]):
+class Recent[T]:
     """A bounded cache in which those who miss together share one load. A load that raises leaves nothing behind."""
 
     def __init__(self, seconds: float, size: int = 50_000) -> None:

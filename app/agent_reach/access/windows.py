@@ -21,7 +21,7 @@ class Window:
     zone: ZoneInfo
 
     @classmethod
-    def parse(cls, text: str) -> "Window":
+    def parse(cls, text: str) -> Window:
         """Raises ValueError with the fix."""
         # With single spaces, the pattern cannot backtrack through a long run of them.
         match = _WINDOW.fullmatch(" ".join(text.replace("–", "-").split()))
@@ -29,7 +29,7 @@ class Window:
             raise ValueError(_FORM)
         try:
             zone = ZoneInfo(match[6])
-        except (LookupError, ValueError, OSError):
+        except LookupError, ValueError, OSError:
             raise ValueError(f"unknown time zone '{match[6]}'; {suggest(match[6], available_timezones())}") from None
         start, end = (int(match[n]) * 60 + int(match[n + 1]) for n in (2, 4)) if match[2] else (0, _DAY)
         if start >= _DAY or end > _DAY or start == end:

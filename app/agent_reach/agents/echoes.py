@@ -53,7 +53,7 @@ class Echoes:
             wrapped = (envelope := _ENVELOPE.match(rest, at)) is not None and envelope[1] in tools
             try:
                 value, at = _decode(rest, at)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return wrapped  # cut off
             if not (wrapped or (isinstance(value, dict | list) and value in data)):
                 return False

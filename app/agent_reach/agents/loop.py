@@ -57,11 +57,11 @@ class Loop:
                 if refusal:
                     raise refusal
                 await self._advance(find_agent(self._visit, self.lease.row.agent))
-            except (StoreUnavailable, LeaseLost):
+            except StoreUnavailable, LeaseLost:
                 raise
             except Exception as error:
                 await self._fail(safe_error(error, self._visit.trace_id))
-        except (StoreUnavailable, LeaseLost):
+        except StoreUnavailable, LeaseLost:
             self._visit.wrote |= self._now.began_writing  # whoever picks it up will make the write
             raise
         except asyncio.CancelledError:  # the server is stopping

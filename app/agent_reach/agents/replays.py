@@ -57,7 +57,7 @@ class Replays:
             result = held.result = held.result or await self._completions.complete(visit, request)
         return result
 
-    async def stream(self, visit: Visit, request: ChatRequest, key: str) -> AsyncGenerator[list[Event], None]:
+    async def stream(self, visit: Visit, request: ChatRequest, key: str) -> AsyncGenerator[list[Event]]:
         async with _holding(visit, request, key) as held:
             if held.result:
                 batch = _events(held.result)

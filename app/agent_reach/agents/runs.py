@@ -22,7 +22,7 @@ from agent_reach.store.records import Entry
 from agent_reach.store.runs import ACTIVE, RunKey, RunRow, Runs, Step
 from agent_reach.visit import Visit
 
-Events = AsyncGenerator[list[dict[str, Any]], None]
+Events = AsyncGenerator[list[dict[str, Any]]]
 
 MAX_STEPS = 2000
 _POLL_SECONDS = 0.5

@@ -36,7 +36,7 @@ class Agents:
 
     def stream(
         self, visit: Visit, request: ChatRequest, key: str | None = None, retries: str | None = None
-    ) -> AsyncGenerator[list[Event], None]:
+    ) -> AsyncGenerator[list[Event]]:
         if request.model.startswith(AGENT):
             return self._stream(visit, request, key, retries)
         if key is None:
@@ -50,7 +50,7 @@ class Agents:
 
     async def _stream(
         self, visit: Visit, request: ChatRequest, key: str | None, retries: str | None
-    ) -> AsyncGenerator[list[Event], None]:
+    ) -> AsyncGenerator[list[Event]]:
         feed, said = Feed(), list[str]()
         async with self._attended(visit, request, key, retries, feed.listener) as started:
             async with aclosing(feed.events(started)) as batches:

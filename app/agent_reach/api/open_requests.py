@@ -19,7 +19,7 @@ class OpenRequest:
 
     __slots__ = ("_all", "_receive", "_scope", "_send", "allowance", "due", "reader", "status", "task")
 
-    def __init__(self, requests: "OpenRequests", scope: Scope, receive: Receive, send: Send) -> None:
+    def __init__(self, requests: OpenRequests, scope: Scope, receive: Receive, send: Send) -> None:
         self._all, self._scope, self._receive, self._send = requests, scope, receive, send
         self.task = asyncio.current_task()
         self.status = 0

@@ -116,7 +116,7 @@ class Outcome:
     replayed: bool = False
 
     @classmethod
-    def of(cls, row: CallRow) -> "Outcome":
+    def of(cls, row: CallRow) -> Outcome:
         stored = row.outcome or {}
         outcome = cls(row.status, row.call_id, row.name, stored.get("result"), None, row.approval, row.deadline)
         if "error" in stored:
@@ -124,7 +124,7 @@ class Outcome:
             outcome.error.call_id = row.call_id
         return outcome
 
-    def raised(self) -> "Outcome":
+    def raised(self) -> Outcome:
         """As invoke gives it: an error is raised."""
         if self.error:
             raise self.error

@@ -70,7 +70,7 @@ def plan(call: Call) -> list[Need]:
     return needs
 
 
-async def run(calls: "Calls", call: Call) -> Any:
+async def run(calls: Calls, call: Call) -> Any:
     origin = replace(call.origin, parent_id=call.id, undoes=None)
     written: list[str] = []
     walk = Walk(call.capability, call.invocation.values)
@@ -98,7 +98,7 @@ async def run(calls: "Calls", call: Call) -> Any:
     return result
 
 
-async def _take_back(calls: "Calls", call: Call, step: Step | None, written: list[str], cause: ReachError) -> None:
+async def _take_back(calls: Calls, call: Call, step: Step | None, written: list[str], cause: ReachError) -> None:
     failed = f"The step {step.spec.call} failed: {cause.message}" if step else cause.message
     standing = []
     for call_id in reversed(written):

@@ -30,7 +30,7 @@ def can_undo(row: CallRow) -> bool:
     return row.status == "ok" and ("undo" in state or "steps" in state) and "undone_by" not in state
 
 
-async def undo_row(calls: "Calls", visit: Visit, row: CallRow, *, parent_id: str | None = None) -> Outcome:
+async def undo_row(calls: Calls, visit: Visit, row: CallRow, *, parent_id: str | None = None) -> Outcome:
     """`parent_id` is the call that failed, when this is one of its steps."""
     _check_undoable(row)
     state = row.state or {}
@@ -44,7 +44,7 @@ async def undo_row(calls: "Calls", visit: Visit, row: CallRow, *, parent_id: str
     return await calls.invoke(visit, state["undo"]["call"], state["undo"]["arguments"], origin=origin)
 
 
-async def undo_call(calls: "Calls", visit: Visit, call_id: str) -> Outcome:
+async def undo_call(calls: Calls, visit: Visit, call_id: str) -> Outcome:
     """For the call's own user, or an admin. Either must be allowed to call the capability that undoes it."""
     async with _recording_refusals(visit, call_id):
         if (row := await visit.store.calls.get(call_id)) is None:
@@ -58,7 +58,7 @@ async def undo_call(calls: "Calls", visit: Visit, call_id: str) -> Outcome:
     return await undo_row(calls, visit, row)
 
 
-async def undo_trace(calls: "Calls", visit: Visit, trace_id: str) -> dict[str, object]:
+async def undo_trace(calls: Calls, visit: Visit, trace_id: str) -> dict[str, object]:
     """Latest first, stopping at the first that fails or is parked. Asking again carries on from there."""
     user_id = None if visit.caller.administers else visit.caller.user_id
     async with _recording_refusals(visit, trace_id):
@@ -92,7 +92,7 @@ async def _steps_of(visit: Visit, row: CallRow) -> list[CallRow]:
     return await visit.store.calls.list(parent_id=row.call_id) if "steps" in (row.state or {}) else []
 
 
-async def _undo_steps(calls: "Calls", visit: Visit, row: CallRow) -> Outcome:
+async def _undo_steps(calls: Calls, visit: Visit, row: CallRow) -> Outcome:
     outcomes = await _undo_all(calls, visit, await _steps_of(visit, row))
     if outcomes and outcomes[-1].status != "ok":
         return outcomes[-1].raised()
@@ -112,7 +112,7 @@ async def _undone_before(visit: Visit, row: CallRow, undo_id: str) -> Outcome:
     return replace(Outcome.of(undo), replayed=True)
 
 
-async def _undo_all(calls: "Calls", visit: Visit, rows: list[CallRow]) -> list[Outcome]:
+async def _undo_all(calls: Calls, visit: Visit, rows: list[CallRow]) -> list[Outcome]:
     outcomes: list[Outcome] = []
     # By when each finished: a parked call takes effect after calls that were made later.
     for row in sorted(rows, key=lambda each: each.updated_at, reverse=True):

@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 LARGE = 128 * 1024
 """Below this many bytes, the work takes less time than anyone would notice."""
@@ -14,7 +12,7 @@ LARGE = 128 * 1024
 _THREADS = ThreadPoolExecutor(2, "reply")
 
 
-async def aside_if_large(size: int, work: Callable[..., T], *arguments: Any) -> T:
+async def aside_if_large[T](size: int, work: Callable[..., T], *arguments: Any) -> T:
     if size < LARGE:
         return work(*arguments)
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)

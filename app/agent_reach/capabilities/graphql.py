@@ -78,7 +78,7 @@ class Graphql(Kind[GraphqlConnection, GraphqlCapability]):
         site.check_url(connection.url, place / "url")
         self._connection = Connection(connection, site, place)
 
-    def adapter(self, spec: GraphqlCapability, build: Build) -> "GraphqlAdapter | None":
+    def adapter(self, spec: GraphqlCapability, build: Build) -> GraphqlAdapter | None:
         place, document = build.place / "request", spec.request.query
         if document.endswith(".graphql"):
             if (content := self.site.read(document, place / "query")) is None:

@@ -6,7 +6,7 @@ The call path does everything else: arguments, policy, approval, gates, the tota
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from agent_reach.access.caller import Caller
 from agent_reach.capabilities.spec import CapabilitySpec
@@ -17,10 +17,6 @@ from agent_reach.outbound.messages import Attempt
 from agent_reach.outbound.retry import Timeouts
 from agent_reach.outbound.site import Site
 from agent_reach.plugins import Registry
-
-ConnectionT = TypeVar("ConnectionT", bound=Spec)
-SpecT = TypeVar("SpecT", bound=CapabilitySpec)
-PreparedT = TypeVar("PreparedT")
 
 
 @dataclass(slots=True)
@@ -52,7 +48,7 @@ class Build:
     place: Place
 
 
-class Adapter(ABC, Generic[PreparedT]):
+class Adapter[PreparedT](ABC):
     repeatable = False
     """The backend is declared to honour idempotency keys, so a write may be sent again."""
 
@@ -73,7 +69,7 @@ class Adapter(ABC, Generic[PreparedT]):
         """
 
 
-class Kind(ABC, Generic[ConnectionT, SpecT]):
+class Kind[ConnectionT: Spec, SpecT: CapabilitySpec](ABC):
     """One instance for each service file. It is built at load time, perhaps in a thread, and connects to nothing.
 
     Problems are noted with `place.problem` and never raised, so that one run reports them all.

@@ -80,7 +80,7 @@ class Python(Kind[PythonConnection, PythonCapability]):
             return None, None
         return handler.schemas
 
-    def adapter(self, spec: PythonCapability, build: Build) -> "PythonAdapter | None":
+    def adapter(self, spec: PythonCapability, build: Build) -> PythonAdapter | None:
         handler = self._handlers.get(spec.request.handler)
         return PythonAdapter(handler, self.connection) if handler else None
 

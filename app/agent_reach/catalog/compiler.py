@@ -42,7 +42,7 @@ class Catalog:
         """The operator, and each tenant."""
         return [self.operator, *self.tenants.values()]
 
-    def checked(self) -> "Catalog":
+    def checked(self) -> Catalog:
         if self.problems:
             raise ConfigError(self.problems)
         return self

@@ -130,7 +130,7 @@ class Holdback:
         self._compiler.forget()
         return Served(without_withdrawn(catalog, kept), trial.problems)
 
-    def _lend(self, catalog: Catalog, trial: "_Trial", variables: Variables, pinned: dict[str, Variables]) -> bool:
+    def _lend(self, catalog: Catalog, trial: _Trial, variables: Variables, pinned: dict[str, Variables]) -> bool:
         """A tenant's file that has lost a secret keeps the old one, or a revocation in it would be held back."""
         lent = {
             file: {**variables, **{name: self._values[file][name] for name in lost}}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import filter as matching
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.access.policy import BUILT_IN, RANK, Role, built_in_roles, compile_role, select
 from agent_reach.catalog.agents import Agent, link_agent
@@ -15,8 +15,6 @@ from agent_reach.catalog.tenants import Roles, Tenant, overlap
 from agent_reach.config.document import Place
 from agent_reach.config.problems import Problem, nearest, suggest
 from agent_reach.providers.model import Model
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,7 @@ def _claim(what: str, name: str, place: Place, places: dict[str, Place], problem
     return first is place
 
 
-def _only(items: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
+def _only[T](items: Mapping[str, T], names: Iterable[str]) -> dict[str, T]:
     return {name: items[name] for name in names if name in items}
 
 

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from agent_reach.config.document import Document
 from agent_reach.config.folder import Folder
@@ -16,13 +16,12 @@ from agent_reach.outbound.hosts import Hosts
 from agent_reach.outbound.resources import Resources
 from agent_reach.outbound.site import Site
 
-T = TypeVar("T")
 Variables = Mapping[str, str]
 
 log = logging.getLogger(__name__)
 
 
-class Kept(Generic[T]):
+class Kept[T]:
     """What was built before. A name can have several versions, since one reload may try the new and the last good."""
 
     def __init__(self) -> None:
@@ -69,7 +68,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded(Generic[T]):
+class Loaded[T]:
     source: Source
     value: T | None
     """With `problems`, it is good only for checking other files against."""
@@ -94,7 +93,7 @@ class Loader:
     def forget(self) -> None:
         self._kept.forget()
 
-    def load(self, file: str, grant: Grant, build: Callable[[Source], T | None]) -> Loaded[T]:
+    def load[T](self, file: str, grant: Grant, build: Callable[[Source], T | None]) -> Loaded[T]:
         variables, files = self._pinned.get(file, self._variables), self._folder.files
 
         def unchanged(loaded: Loaded[Any]) -> bool:
@@ -108,7 +107,9 @@ class Loader:
 
         return self._kept.get(file, unchanged, lambda: self._build(file, grant, variables, build))
 
-    def _build(self, file: str, grant: Grant, variables: Variables, build: Callable[[Source], T | None]) -> Loaded[T]:
+    def _build[T](
+        self, file: str, grant: Grant, variables: Variables, build: Callable[[Source], T | None]
+    ) -> Loaded[T]:
         content = self._folder.files[file]
         document = read_yaml(file, content)
         if isinstance(document.data, dict):

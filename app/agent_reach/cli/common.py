@@ -1,7 +1,7 @@
 """What commands share. Whoever runs them is the operator, who holds the config and the database anyway."""
 
 from collections.abc import Collection, Coroutine
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from agent_reach.runtime.runtime import Runtime
     from agent_reach.visit import Visit
 
-T = TypeVar("T")
 
 ConfigOption = Annotated[str | None, typer.Option("--config", "-c", help="The config folder. Default: REACH_CONFIG.")]
 TenantOption = Annotated[str | None, typer.Option("--tenant", "-t", help="Needed if there is more than one.")]
@@ -21,13 +20,13 @@ RoleOption = Annotated[str, typer.Option("--as", "--role", help="The role to act
 ContextOption = Annotated[str, typer.Option("--context", help="The application's context, as a JSON object.")]
 
 
-def settings(config: str | None = None, **overrides: Any) -> "Settings":
+def settings(config: str | None = None, **overrides: Any) -> Settings:
     from agent_reach.config.settings import Settings
 
     return Settings.load(config=config, **overrides)
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
+def run[T](work: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     return uvloop.run(work)
@@ -43,7 +42,7 @@ def choose_tenant(tenant: str | None, tenants: Collection[str]) -> str:
     return tenant or next(iter(tenants))
 
 
-def visit_as(runtime: "Runtime", tenant: str | None, user: str | None, role: str, context: str = "{}") -> "Visit":
+def visit_as(runtime: Runtime, tenant: str | None, user: str | None, role: str, context: str = "{}") -> Visit:
     from agent_reach.embedded.caller import local_caller
 
     snapshot = runtime.snapshot(choose_tenant(tenant, runtime.catalog.tenants))

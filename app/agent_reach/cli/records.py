@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agent_reach.cli.common import T, choose_tenant, run, settings
+from agent_reach.cli.common import choose_tenant, run, settings
 
 if TYPE_CHECKING:
     from agent_reach.config.settings import Settings
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from agent_reach.store.tenant import TenantStore
 
 
-def with_store(given: "Settings", work: Callable[["Store"], Awaitable[T]], *, create: bool = False) -> T:
+def with_store[T](given: Settings, work: Callable[[Store], Awaitable[T]], *, create: bool = False) -> T:
     from agent_reach.store.database import Store, database_file
 
     async def opened() -> T:
@@ -24,10 +24,10 @@ def with_store(given: "Settings", work: Callable[["Store"], Awaitable[T]], *, cr
     return run(opened())
 
 
-def with_records(config: str | None, tenant: str | None, work: Callable[["TenantStore"], Awaitable[T]]) -> T:
+def with_records[T](config: str | None, tenant: str | None, work: Callable[[TenantStore], Awaitable[T]]) -> T:
     given = settings(config)
 
-    async def chosen(store: "Store") -> T:
+    async def chosen(store: Store) -> T:
         # A tenant that left the config keeps its records, and a new one has none yet.
         configured = (path.stem for path in Path(given.config).glob("tenants/[!.]*.y*ml"))
         known = {*await store.system.tenants(reserved=tenant is not None), *configured}

@@ -9,7 +9,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from agent_reach.access.quotas import Quotas
 from agent_reach.completions.call import ModelCall
@@ -35,9 +34,8 @@ from agent_reach.visit import Visit
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-Events = AsyncGenerator[list[Event], None]
-Send = Callable[[ModelCall, Model, ChatRequest], Awaitable[T]]
+Events = AsyncGenerator[list[Event]]
+type Send[T] = Callable[[ModelCall, Model, ChatRequest], Awaitable[T]]
 """One attempt, as far as it can be taken back: the whole reply, or the start of a stream."""
 
 
@@ -63,7 +61,7 @@ class Completions:
                     while not isinstance(result := batch[-1], ChatResult):
                         yield batch
                         batch = await anext(rest)
-            except (ModelUnavailable, ModelTimeout):
+            except ModelUnavailable, ModelTimeout:
                 model.breaker.get().failed()
                 raise
             finally:
@@ -85,7 +83,7 @@ class Completions:
         await self._record(call, call.succeeded(result), result)
         return result
 
-    async def _first_answer(self, call: ModelCall, asked: Model | None, send: Send[T]) -> T:
+    async def _first_answer[T](self, call: ModelCall, asked: Model | None, send: Send[T]) -> T:
         """Returns holding a slot in the gate of the last model tried."""
         visit = call.visit
         asked = asked or resolve(visit.snapshot, call.request.model)
@@ -108,7 +106,7 @@ class Completions:
                 failures.append({"model": model.name, "error": error.type})
         raise first or ModelOff(asked.name, "so is every member of its pool")
 
-    async def _answer(self, call: ModelCall, asked: Model, model: Model, send: Send[T]) -> T:
+    async def _answer[T](self, call: ModelCall, asked: Model, model: Model, send: Send[T]) -> T:
         """One model's turn, with one more try after an overflow and one after a malformed reply."""
         whole = request = await self._reasoning.restore(call.visit, model, call.request)
         fit = call.fit or model.spec.fit or asked.spec.fit
@@ -163,7 +161,7 @@ class Completions:
                 await self._quotas.spend(visit.caller, quotas, visit.store, tokens=tokens, cost=entry.cost)
 
 
-async def _send_guarded(call: ModelCall, model: Model, request: ChatRequest, send: Send[T]) -> T:
+async def _send_guarded[T](call: ModelCall, model: Model, request: ChatRequest, send: Send[T]) -> T:
     attempt, tenant, gate = partial(send, call, model, request), call.visit.caller.tenant, model.gate.get()
     await gate.acquire(tenant, call.visit.snapshot.weight, model.timeouts.read)
     try:

@@ -10,7 +10,7 @@ from agent_reach.config.secrets import Masker
 
 Key = str | int
 
-LEAF: Mapping[Key, "Mark"] = MappingProxyType({})
+LEAF: Mapping[Key, Mark] = MappingProxyType({})
 
 
 @dataclass(slots=True)
@@ -21,7 +21,7 @@ class Mark:
     column: int
     key_line: int
     key_column: int
-    children: Mapping[Key, "Mark"]
+    children: Mapping[Key, Mark]
     word: str | None = None
     """How a true, false or null was spelt, for where text is expected."""
 
@@ -40,7 +40,7 @@ class Document:
     """The secrets among its variables, which no problem may quote."""
 
     @property
-    def root(self) -> "Place":
+    def root(self) -> Place:
         return Place(self, ())
 
 
@@ -49,7 +49,7 @@ class Place:
     document: Document
     path: tuple[Key, ...]
 
-    def __truediv__(self, key: Key) -> "Place":
+    def __truediv__(self, key: Key) -> Place:
         return Place(self.document, (*self.path, key))
 
     def __str__(self) -> str:
@@ -86,7 +86,7 @@ class Place:
         """Only once a problem has been noted that explains whatever else would be found here."""
         self.document.rejected.add(self.path)
 
-    def reporting_to(self, problems: list[Problem]) -> "Place":
+    def reporting_to(self, problems: list[Problem]) -> Place:
         """For checks across files, whose findings must not stick to a document that the next reload reuses."""
         return Place(replace(self.document, problems=problems), self.path)
 

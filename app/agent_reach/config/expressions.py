@@ -36,7 +36,7 @@ class Scope:
     templates: list[list[str | nodes.Node]] | None = None
     """Gathers the templates that compute something, each as its text and expressions, for `config.derived`."""
 
-    def adding(self, *names: str) -> "Scope":
+    def adding(self, *names: str) -> Scope:
         return replace(self, names=self.names.union(names), optional=self.optional.difference(names))
 
 
@@ -150,7 +150,7 @@ def _lookup(parent: nodes.Node, key: nodes.Node, scope: Scope) -> Evaluate:
         found, at = holder(values), index(values)
         try:
             return found[at] if isinstance(found, dict | list | str) else ABSENT
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             return ABSENT
 
     return look

@@ -95,7 +95,7 @@ def _equal(left: Any, right: Any) -> bool:
         text, other = (left, right) if isinstance(left, str) else (right, left)
         return _is_number(other) and bool(_NUMERAL.fullmatch(text)) and Decimal(text) == _decimal(other)
     if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_equal, left, right))
+        return len(left) == len(right) and all(map(_equal, left, right, strict=True))
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_equal(item, right[key]) for key, item in left.items())
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

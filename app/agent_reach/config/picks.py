@@ -39,7 +39,7 @@ def compile_pick(source: str, place: Place) -> Pick:
     def pick(reply: Any) -> Any:
         try:
             return find(reply)
-        except (JMESPathError, TypeError, RecursionError):
+        except JMESPathError, TypeError, RecursionError:
             # The library's message quotes the reply, which may hold what the pick was meant to leave out.
             raise BackendError(f"The reply does not have the shape that `{source}` expects.") from None
 

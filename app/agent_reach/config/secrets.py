@@ -121,7 +121,7 @@ class Masker:
         self._guessed -= {secret for secret in secrets if not isinstance(secret, _Guess)}
         self._keep(self.secrets | {str(secret) for secret in secrets if len(secret) >= self._min_length})
 
-    def declared(self) -> "Masker":
+    def declared(self) -> Masker:
         """Without the guesses, for what must not change when they do, such as the fingerprint of a parked call."""
         return Masker(self.secrets - self._guessed) if self._guessed else self
 

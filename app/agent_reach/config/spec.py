@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, cast, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -20,8 +20,6 @@ from pydantic_core import ErrorDetails
 from agent_reach.config.described import Described
 from agent_reach.config.document import Key, Place
 from agent_reach.config.problems import nearest, suggest
-
-S = TypeVar("S", bound=BaseModel)
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d)?")
@@ -78,12 +76,12 @@ def _defaults(model: type[BaseModel]) -> BaseModel:
     return model.model_validate({})
 
 
-def left_out(model: type[S]) -> S:
+def left_out[S: BaseModel](model: type[S]) -> S:
     """The default of a field that is a spec itself."""
     return Field(default_factory=lambda: cast(S, _defaults(model)))
 
 
-def parse(model: type[S], data: Any, place: Place) -> S | None:
+def parse[S: BaseModel](model: type[S], data: Any, place: Place) -> S | None:
     """Validate `data`, noting problems at `place`.
 
     Mistakes are patched in `data` where they can be, so that the caller's own checks run too. A spec that comes

@@ -93,7 +93,7 @@ def names_in(source: str) -> set[str]:
     """The names that a bare expression reads; none if it does not parse."""
     try:
         return {name.name for name in nodes.Output([_bare(source)]).find_all(nodes.Name)}
-    except (TemplateSyntaxError, ExpressionError, RecursionError):
+    except TemplateSyntaxError, ExpressionError, RecursionError:
         return set()
 
 
@@ -162,7 +162,7 @@ def reporting(place: Place) -> Iterator[None]:
             place.problem("inside an expression a variable is text: quote it, as in '${NAME}' or '${NAME}' | int")
         else:
             place.problem(f"not a valid expression: {error.message}")
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         place.problem("the expression is too deeply nested, or holds too long a number")
 
 

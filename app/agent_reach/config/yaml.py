@@ -79,7 +79,7 @@ def read_yaml(file: str, content: bytes, *, max_bytes: int = MAX_BYTES, max_valu
         problem = Problem(file, *at, f"{error.reason}; save the file as plain UTF-8 text")
     except MarkedYAMLError as error:
         problem = _syntax_problem(file, content, error)
-    except (AssertionError, ValueError, OverflowError):
+    except AssertionError, ValueError, OverflowError:
         problem = Problem(file, 1, 1, "not valid YAML: a %YAML version or a \\u escape is out of range")
     return Document(file, problems=[problem])
 

@@ -109,7 +109,7 @@ def body_text(part: Mapping[str, Any]) -> str:
     """A snapshot's request or reply."""
     try:
         return msgspec.json.format(str(part["body"]))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return str(part["body"])
 
 

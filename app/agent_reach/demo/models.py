@@ -31,7 +31,7 @@ def _ollama(url: str, wanted: str | None) -> Found | None:
             able = {
                 name: ollama.post("/api/show", json={"model": name}).json().get("capabilities", []) for name in names
             }
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError, AttributeError):
+    except httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError, AttributeError:
         return None
     for needed, tools in (("tools", "native"), ("completion", "prompt")):
         for name in (name for name in names if needed in able[name]):

@@ -74,7 +74,7 @@ class Door:
             raise BadRequest("For a stream, call stream or astream in place of chat.")
         return _out(dialect.whole(await self.runtime.agents.complete(visit, dialect.request, key)))
 
-    async def stream(self, body: Json, key: str | None) -> AsyncGenerator[Json, None]:
+    async def stream(self, body: Json, key: str | None) -> AsyncGenerator[Json]:
         dialect = ChatCompletions(copied(self.runtime, body | {"stream": True}, "The request"))
         async with aclosing(self.runtime.agents.stream(await self._visit(), dialect.request, key)) as batches:
             async for events in batches:
@@ -89,7 +89,7 @@ class Door:
             calls = [
                 (c["id"], c["function"]["name"], c["function"]["arguments"]) for c in message.get("tool_calls") or ()
             ]
-        except (LookupError, TypeError, AttributeError):
+        except LookupError, TypeError, AttributeError:
             raise BadRequest("Pass a reply from chat, or the assistant's message in it.") from None
         visit = await self._visit()
         reads = [(found := visit.snapshot.capabilities.get(call[1])) and found.level == "read" for call in calls]

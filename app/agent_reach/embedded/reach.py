@@ -107,13 +107,13 @@ class Reach:
 
     def stream(
         self, model: str, messages: Messages, *, idempotency_key: str | None = None, **options: Any
-    ) -> Generator[Json, None, None]:
+    ) -> Generator[Json]:
         """The chunks of a chat completion. Closing the generator stops the model."""
         return self._worker.iterate(self._door.stream(_body(model, messages, options), idempotency_key))
 
     def astream(
         self, model: str, messages: Messages, *, idempotency_key: str | None = None, **options: Any
-    ) -> AsyncGenerator[Json, None]:
+    ) -> AsyncGenerator[Json]:
         return self._worker.aiterate(self._door.stream(_body(model, messages, options), idempotency_key))
 
     def run_tools(self, reply: Json) -> list[Json]:

@@ -8,14 +8,13 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Mapp
 from concurrent.futures import Future
 from contextlib import aclosing
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.config.settings import Settings
 from agent_reach.errors import SetupError
 from agent_reach.runtime.runtime import Runtime, open_runtime
 from agent_reach.server.peers import as_guest
 
-T = TypeVar("T")
 _Started = Future[tuple[Runtime, asyncio.AbstractEventLoop, asyncio.Event]]
 _END: Any = object()
 
@@ -32,27 +31,27 @@ class Worker:
         # By the time of atexit, Python has shut the thread pools that the store writes through.
         threading._register_atexit(self.close)  # type: ignore[attr-defined]
 
-    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+    def _submit[T](self, work: Coroutine[Any, Any, T]) -> Future[T]:
         if self.close.alive and self._pid == os.getpid():
             return asyncio.run_coroutine_threadsafe(self._tracked(work), self._loop)
         work.close()
         raise SetupError("This Reach is closed, or was made before a fork. Make a new one.")
 
-    async def _tracked(self, work: Coroutine[Any, Any, T]) -> T:
+    async def _tracked[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Closing waits for it."""
         return await self.runtime.tasks.start(work)
 
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, work: Coroutine[Any, Any, T]) -> T:
         future = self._submit(work)
         try:
             return future.result()
         finally:
             future.cancel()  # after Ctrl-C
 
-    async def arun(self, work: Coroutine[Any, Any, T]) -> T:
+    async def arun[T](self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(self._submit(work))
 
-    def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    def iterate[T](self, items: AsyncGenerator[T]) -> Generator[T]:
         queue: SimpleQueue[T] = SimpleQueue()
         pumping = self._submit(_pump(items, queue.put))
         pumping.add_done_callback(lambda _: queue.put(_END))
@@ -62,7 +61,7 @@ class Worker:
         finally:
             pumping.cancel()
 
-    async def aiterate(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+    async def aiterate[T](self, items: AsyncGenerator[T]) -> AsyncGenerator[T]:
         queue, loop = asyncio.Queue[T](), asyncio.get_running_loop()
         submitted = self._submit(_pump(items, lambda item: loop.call_soon_threadsafe(queue.put_nowait, item)))
         pumping = asyncio.wrap_future(submitted)
@@ -75,7 +74,7 @@ class Worker:
             pumping.cancel()
 
 
-async def _pump(items: AsyncGenerator[T, None], put: Callable[[T], object]) -> None:
+async def _pump[T](items: AsyncGenerator[T], put: Callable[[T], object]) -> None:
     """It does not wait for the reader, so a stream that is dropped half read holds no slot at the provider."""
     async with aclosing(items):
         async for item in items:

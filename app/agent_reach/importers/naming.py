@@ -86,7 +86,7 @@ class ArgumentNames:
         return name
 
 
-def cautious_level(title: str, *, safe: bool | None) -> "Level":
+def cautious_level(title: str, *, safe: bool | None) -> Level:
     """`safe` is what the protocol claims, as GET does. Where it is silent, a title must plainly read."""
     found = words(title)
     clauses = [clause.split() for clause in re.split(" (?:and|or|then) ", " ".join(found))]

@@ -53,7 +53,7 @@ class Monitor:
         return name if known else UNKNOWN
 
 
-def _configured_spans(runtime: Runtime) -> "Spans | None":
+def _configured_spans(runtime: Runtime) -> Spans | None:
     wanted = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     if not wanted or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
         return None

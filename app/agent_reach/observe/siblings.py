@@ -36,5 +36,5 @@ async def _ask(socket: Path) -> list[Sample]:
             reader, writer = await asyncio.open_unix_connection(str(socket))
             with closing(writer):
                 return list(loads(await reader.read()))
-    except (OSError, ValueError):  # it is restarting, and has a gap in its series
+    except OSError, ValueError:  # it is restarting, and has a gap in its series
         return []

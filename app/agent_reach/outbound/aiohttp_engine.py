@@ -35,7 +35,7 @@ class AiohttpEngine:
         self._routes: dict[str, tuple[URL, str | None]] = {}
         """Each URL parsed, with its proxy. aiohttp's own `trust_env` would also send credentials from .netrc."""
 
-    async def open(self, request: Request, *, stream: bool) -> "_Incoming":
+    async def open(self, request: Request, *, stream: bool) -> _Incoming:
         try:
             url, proxy = self._routes.get(request.url) or self._route(request.url)
             response = await self._session.request(

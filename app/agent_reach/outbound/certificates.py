@@ -23,7 +23,7 @@ def read_certificates(value: str | None, site: Site, place: Place) -> bytes | No
     text = pem.decode("ascii", "ignore")  # bundles name their authorities in comments, and ssl takes only ASCII
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
-    except (ssl.SSLError, ValueError):
+    except ssl.SSLError, ValueError:
         place.problem("this holds no PEM certificate; it should have a -----BEGIN CERTIFICATE----- block")
         return None
     return text.encode()

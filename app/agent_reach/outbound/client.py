@@ -32,7 +32,7 @@ class Stream:
         """Its `reply` is left for the reader to fill, since a secret split across chunks could not be masked."""
         self._incoming, self._limit, self._size = incoming, limit, 0
 
-    def __aiter__(self) -> "Stream":
+    def __aiter__(self) -> Stream:
         return self
 
     async def __anext__(self) -> bytes:

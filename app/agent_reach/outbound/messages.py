@@ -35,7 +35,7 @@ class Response:
         charset = {"utf-8": "utf-8-sig", "gb2312": "gb18030", "gbk": "gb18030"}.get(charset, charset)
         try:
             return self.body.decode(charset, "replace")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             return self.body.decode("utf-8", "replace")
 
     @property
@@ -43,7 +43,7 @@ class Response:
         value = (self.header("retry-after") or "").strip()
         try:
             wait = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
         return min(max(wait, 0), 86400)
 

@@ -29,7 +29,7 @@ class ReqwestEngine:
             builder = builder.identity_pem(options.identity)
         self._client = builder.build()
 
-    async def open(self, request: Request, *, stream: bool) -> "_Incoming":
+    async def open(self, request: Request, *, stream: bool) -> _Incoming:
         try:
             builder = self._client.request(request.method, request.url).headers(request.headers)
             if request.body is not None:

@@ -9,23 +9,22 @@ import threading
 import weakref
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from agent_reach.config.settings import Settings
 from agent_reach.outbound.engine import open_engine
 from agent_reach.outbound.messages import Transport, TransportOptions
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Cell(Generic[T]):
+class _Cell[T]:
     close: Callable[[T], Awaitable[Any]] | None
     value: T | None = None
 
 
-class Shared(Generic[T]):
+class Shared[T]:
     """A handle on a resource that is made when first used, so compiling opens nothing."""
 
     __slots__ = ("__weakref__", "_cell", "_make")
@@ -47,7 +46,7 @@ class Resources:
         self._closable: list[tuple[weakref.ref[Shared[Any]], _Cell[Any]]] = []
         self._lock = threading.Lock()  # a reload compiles in a thread
 
-    def share(
+    def share[T](
         self, key: Hashable, make: Callable[[], T], close: Callable[[T], Awaitable[Any]] | None = None
     ) -> Shared[T]:
         """Neither the resource nor `close` may refer back to the handle, or it would never be let go."""

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -11,7 +11,6 @@ from agent_reach.config.spec import Seconds, Spec
 from agent_reach.errors import ReachError, Timeout
 from agent_reach.outbound.breaker import Breaker
 
-T = TypeVar("T")
 Limit = Annotated[Seconds, Field(gt=0)]
 
 MAX_BACKOFF = 8.0
@@ -39,7 +38,7 @@ class Retry(Spec):
         return min(jittered, max(MAX_BACKOFF, self.backoff))
 
 
-async def with_retries(
+async def with_retries[T](
     attempt: Callable[[], Awaitable[T]],
     *,
     retry: Retry,

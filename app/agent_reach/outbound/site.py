@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.config.document import Place
 from agent_reach.config.problems import suggest
@@ -16,8 +16,6 @@ from agent_reach.outbound.hosts import HostNotGranted, Hosts
 from agent_reach.outbound.messages import TransportOptions
 from agent_reach.outbound.resources import Resources, Shared
 from agent_reach.outbound.retry import Timeouts
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -56,7 +54,7 @@ class Site:
             place.problem(f"there is no file '{name}' in {home}/; {suggest(name, beside)}")
         return content
 
-    def share(
+    def share[T](
         self, key: Hashable, make: Callable[[], T], close: Callable[[T], Awaitable[Any]] | None = None
     ) -> Shared[T]:
         """`key` must hold all the resolved config that `make` uses. Keep the handle for as long as it is needed."""

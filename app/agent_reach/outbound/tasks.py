@@ -3,11 +3,10 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.errors import ReachError
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -15,13 +14,13 @@ class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._finished)
         return task
 
-    async def shielded(self, work: Coroutine[Any, Any, T]) -> T:
+    async def shielded[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for `work`, which carries on even if the waiter is cancelled."""
         return await outcome(self.start(work))
 

@@ -20,7 +20,7 @@ class TraceContext:
     """Our own span for the request, if we export spans."""
 
     @classmethod
-    def parse(cls, traceparent: bytes, tracestate: bytes) -> "TraceContext | None":
+    def parse(cls, traceparent: bytes, tracestate: bytes) -> TraceContext | None:
         if not (given := _TRACEPARENT.fullmatch(traceparent)):
             return None
         state = tracestate.decode() if _TRACESTATE.fullmatch(tracestate) else None

@@ -53,7 +53,7 @@ class Endpoint:
         if provider.query:
             self._urls = [f"{url}{'&' if '?' in url else '?'}{urlencode(provider.query)}" for url in self._urls]
 
-    def variant(self, spec: ModelSpec, root: Place) -> "Endpoint":
+    def variant(self, spec: ModelSpec, root: Place) -> Endpoint:
         protocol = type(self._protocol)(self._protocol.provider, spec, root)
         return Endpoint(self._name, protocol, self._client, self._counter, self._masker)
 
@@ -67,7 +67,7 @@ class Endpoint:
 
     async def stream(
         self, request: ChatRequest, attempts: list[Attempt] | None, lost: list[Usage] | None
-    ) -> AsyncGenerator[list[Event], None]:
+    ) -> AsyncGenerator[list[Event]]:
         outgoing, reply = self._prepare(request, self._framer is not None)
         masked = StreamEchoes(self._echoes).masked
         if self._framer is None:

@@ -1,7 +1,7 @@
 """Compile a provider file into its models."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.config.document import Document, Place
 from agent_reach.config.problems import suggest
@@ -18,8 +18,6 @@ from agent_reach.providers.presets import presets, recognised_quirks, settings_o
 from agent_reach.providers.protocol import PROTOCOLS, Protocol
 from agent_reach.providers.spec import ModelSpec, ProviderSpec, Quirks
 from agent_reach.providers.tokens import ESTIMATOR, load_counter
-
-S = TypeVar("S", bound=Spec)
 
 _NAME = re.compile(r"(?!agent/)\w[\w.:/@+-]{0,127}")
 _POOL_KEYS = {"pool", "description", "fallback", "context_window", "fit"}
@@ -95,7 +93,7 @@ def _check_connection(provider: ProviderSpec, site: Site, root: Place, off: str 
         check_value(value, root / "headers" / name)
 
 
-def _over(under: S, over: S) -> S:
+def _over[S: Spec](under: S, over: S) -> S:
     return under.model_copy(update={name: getattr(over, name) for name in over.model_fields_set})
 
 

@@ -59,11 +59,11 @@ class Model:
 
     def stream(
         self, request: ChatRequest, attempts: list[Attempt] | None = None, lost: list[Usage] | None = None
-    ) -> AsyncGenerator[list[Event], None]:
+    ) -> AsyncGenerator[list[Event]]:
         """The same as a stream. Closing the generator hangs up on the server."""
         return self._endpoint().stream(request, attempts, lost)
 
-    def variant(self, spec: ModelSpec) -> "Model":
+    def variant(self, spec: ModelSpec) -> Model:
         """The same model under other settings, for trying them out."""
         return replace(self, spec=spec, endpoint=self._endpoint().variant(spec, self.place.document.root))
 

@@ -161,7 +161,7 @@ class PromptedReply(Reply):
         start, tagged = opening.end(), bool(opening["tag"])
         try:
             value, end = _decode(text, start)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             named = _NAMED.search(text, start, start + 200)
             meant = text[start : start + 1] in ("{", "[", "") if tagged else named and named[1] in self._names
             if meant and named and named[1] and self._asked.keep_bad_calls:

@@ -122,7 +122,7 @@ class Usage:
         """The part of the prompt that was neither read from a cache nor written to one."""
         return max(self.input - self.cache_read - self.cache_write, 0)
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.input + other.input,
             self.output + other.output,

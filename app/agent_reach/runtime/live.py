@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_reach.catalog.compiler import Catalog, Compiler
 from agent_reach.catalog.holdback import Holdback, Owner
@@ -19,8 +19,6 @@ from agent_reach.runtime.status import MAX_PROBLEMS, Status
 from agent_reach.store.database import Store
 from agent_reach.store.records import Entry
 from agent_reach.store.revisions import Revisions, Stored
-
-T = TypeVar("T")
 
 _SETTLE_SECONDS = 0.15
 _SETTLE_TRIES = 8
@@ -138,7 +136,7 @@ class LiveConfig:
             self.origin.checkout.abort()
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    async def _off_loop(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def _off_loop[T](self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     def _read(self, earlier: Reading, fetch: bool) -> Reading:

@@ -25,7 +25,7 @@ _HEAD_BYTES = 64 * 1024
 """Room for the longest token and context together. It is also what a client with no key can make us hold."""
 
 
-def build_app(runtime: "Runtime") -> "App":
+def build_app(runtime: Runtime) -> App:
     # Imported here, since a supervisor of workers needs none of it.
     from agent_reach.api.app import App
     from agent_reach.console.app import ROUTES as CONSOLE

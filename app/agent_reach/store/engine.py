@@ -7,14 +7,13 @@ straight to the driver, since SQLAlchemy takes longer over one than the database
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from sqlalchemy import Column, Connection, Table
 
 from agent_reach.errors import ReachError, StoreUnavailable
 
-T = TypeVar("T")
-Work = Callable[[Connection], T]
+type Work[T] = Callable[[Connection], T]
 Rows = Sequence[Sequence[Any]]
 """Whole rows, in the order of the table's columns, of values that the driver takes as they are."""
 
@@ -30,13 +29,13 @@ class Engine(Protocol):
     one_writer: bool
     """Whether tenants share one write lock, and so may as well share a commit."""
 
-    async def read(self, tenant: str | None, work: Work[T]) -> T:
+    async def read[T](self, tenant: str | None, work: Work[T]) -> T:
         """On one consistent view. With no tenant, it sees the tables that are open to the system handle."""
 
-    async def write(self, tenant: str, work: Work[T]) -> T:
+    async def write[T](self, tenant: str, work: Work[T]) -> T:
         """Holding the tenant's write lock, which all processes share. Durable on return."""
 
-    async def alter(self, work: Work[T], tenant: str = "") -> T:
+    async def alter[T](self, work: Work[T], tenant: str = "") -> T:
         """Holding the lock on the schema, with no time limit."""
 
     def add_partition(self, connection: Connection, tenant: str) -> None: ...
@@ -73,7 +72,7 @@ def unavailable(error: Exception) -> ReachError:
     return failure
 
 
-async def guarded(transaction: Awaitable[T]) -> T:
+async def guarded[T](transaction: Awaitable[T]) -> T:
     try:
         return await transaction
     except Exception as error:

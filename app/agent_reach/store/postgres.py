@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from sqlalchemy.util import await_
 
 from agent_reach.errors import SetupError
-from agent_reach.store.engine import READ_TIMEOUT, WRITE_TIMEOUT, Rows, T, Work, names
+from agent_reach.store.engine import READ_TIMEOUT, WRITE_TIMEOUT, Rows, Work, names
 
 ROLE = "agent_reach"
 """Owns the tables when the URL's own role would skip row-level security."""
@@ -80,23 +80,23 @@ class Postgres:
         finally:
             await probe.close()
 
-    async def read(self, tenant: str | None, work: Work[T]) -> T:
+    async def read[T](self, tenant: str | None, work: Work[T]) -> T:
         scope = "reach.system = 'on'" if tenant is None else f"reach.tenant = {_literal(tenant)}"
         # The system handle only makes small look-ups, and a request or a health check is waiting on each.
         async with asyncio.timeout(WRITE_TIMEOUT if tenant is None else READ_TIMEOUT):
             return await self._transaction(self._readers, "REPEATABLE READ READ ONLY", f"SET LOCAL {scope}", work)
 
-    async def write(self, tenant: str, work: Work[T]) -> T:
+    async def write[T](self, tenant: str, work: Work[T]) -> T:
         lock = int.from_bytes(_digest(tenant)[:7])
         scope = f"SET LOCAL reach.tenant = {_literal(tenant)}; SELECT pg_advisory_xact_lock({lock})"
         async with asyncio.timeout(WRITE_TIMEOUT):
             return await self._transaction(self._writers, "READ COMMITTED", scope, work)
 
-    async def alter(self, work: Work[T], tenant: str = "") -> T:
+    async def alter[T](self, work: Work[T], tenant: str = "") -> T:
         scope = f"SET LOCAL reach.tenant = {_literal(tenant)}; {_SCHEMA_LOCK}"
         return await self._transaction(self._writers, "READ COMMITTED", scope, work)
 
-    async def _transaction(self, pool: AsyncEngine, isolation: str, scope: str, work: Work[T]) -> T:
+    async def _transaction[T](self, pool: AsyncEngine, isolation: str, scope: str, work: Work[T]) -> T:
         connection, driver = await _live_connection(pool)
         ended = False
         try:

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, func
 
-from agent_reach.store.engine import Engine, T, Work, guarded
+from agent_reach.store.engine import Engine, Work, guarded
 from agent_reach.store.records import Entry
 from agent_reach.store.secret import Cipher, Secret
 from agent_reach.store.writer import Bulk, Writer
@@ -27,10 +27,10 @@ class Scope:
         given = (columns[name] == value for name, value in equal.items() if value is not None)
         return and_(table.c.tenant_id == self.tenant, *given)
 
-    async def read(self, work: Work[T]) -> T:
+    async def read[T](self, work: Work[T]) -> T:
         return await guarded(self.engine.read(self.tenant, work))
 
-    async def write(self, work: Work[T], *entries: Entry | None) -> T:
+    async def write[T](self, work: Work[T], *entries: Entry | None) -> T:
         """Commit `work` and, unless it returns False, the entries with it.
 
         A tenant's writes run one at a time across all replicas, so `work` may look and then change. It may run in
@@ -44,7 +44,7 @@ class Scope:
         return self._writer.submit(self.tenant, [entry for entry in entries if entry], bulk, item)
 
 
-def unindexed(column: ColumnElement[T]) -> ColumnElement[T]:
+def unindexed[T](column: ColumnElement[T]) -> ColumnElement[T]:
     """The same value, of which a planner cannot even tell that it is not null, as a partial index may ask."""
     return func.coalesce(column, column)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from sqlalchemy import URL, Column, Connection, NullPool, Table, create_engine
 
-from agent_reach.store.engine import WRITE_TIMEOUT, Rows, T, Work, names
+from agent_reach.store.engine import WRITE_TIMEOUT, Rows, Work, names
 
 _READERS = 4
 _ROWS_PER_INSERT = 64
@@ -34,13 +34,13 @@ class Sqlite:
         self._writer = _Threads(path.absolute(), 1, "BEGIN IMMEDIATE")
         self._readers = _Threads(path.absolute(), _READERS, "BEGIN")
 
-    async def read(self, tenant: str | None, work: Work[T]) -> T:
+    async def read[T](self, tenant: str | None, work: Work[T]) -> T:
         return await self._readers.run(work)
 
-    async def write(self, tenant: str, work: Work[T]) -> T:
+    async def write[T](self, tenant: str, work: Work[T]) -> T:
         return await self._writer.run(work)
 
-    async def alter(self, work: Work[T], tenant: str = "") -> T:
+    async def alter[T](self, work: Work[T], tenant: str = "") -> T:
         return await self._writer.run(work)
 
     def add_partition(self, connection: Connection, tenant: str) -> None:
@@ -81,10 +81,10 @@ class _Threads:
             hide_parameters=True,
         )
 
-    def run(self, work: Work[T]) -> asyncio.Future[T]:
+    def run[T](self, work: Work[T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._executor, self._transaction, work)
 
-    def _transaction(self, work: Work[T]) -> T:
+    def _transaction[T](self, work: Work[T]) -> T:
         if (connection := self._connections.get(thread := threading.get_ident())) is None:
             connection = self._connections[thread] = self._engine.connect()
         with connection.begin():

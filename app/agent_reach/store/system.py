@@ -2,7 +2,7 @@
 
 from sqlalchemy import select, text
 
-from agent_reach.store.engine import Engine, T, Work, guarded
+from agent_reach.store.engine import Engine, Work, guarded
 from agent_reach.store.keys import key_row
 from agent_reach.store.records import KeyRow
 from agent_reach.store.tables import calls, keys, tenants
@@ -16,7 +16,7 @@ class System:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    async def read(self, work: Work[T]) -> T:
+    async def read[T](self, work: Work[T]) -> T:
         """For a table whose migration said `isolate(..., system=True)`."""
         return await guarded(self._engine.read(None, work))
 

@@ -1,7 +1,7 @@
 """What every dialect does, and the checks on a request that they share."""
 
 from abc import ABC, abstractmethod
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,8 +16,6 @@ Temperature = Annotated[float, msgspec.Meta(ge=0, le=2)]
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 MAX_TOOLS = 2048
-
-S = TypeVar("S", bound=msgspec.Struct)
 
 
 class BadField(BadRequest):
@@ -51,7 +49,7 @@ class Dialect(ABC):
     def error(error: ReachError) -> Json: ...
 
 
-def convert(body: Json, shape: type[S]) -> S:
+def convert[S: msgspec.Struct](body: Json, shape: type[S]) -> S:
     try:
         return msgspec.convert(body, shape)
     except msgspec.ValidationError as error:

@@ -29,7 +29,7 @@ class Http(Kind[HttpSpec, HttpCapabilitySpec]):
             site.check_url(connection.base_url, place / "base_url")
         self.link = Connection(connection, site, place)
 
-    def adapter(self, spec: HttpCapabilitySpec, build: Build) -> "HttpAdapter":
+    def adapter(self, spec: HttpCapabilitySpec, build: Build) -> HttpAdapter:
         return HttpAdapter(self, spec, build)
 
 

@@ -144,5 +144,5 @@ def _read_token(response: Response, masker: Masker) -> tuple[str, float]:
         raise ReachError("The token server's reply has no usable access_token.")
     try:
         return token, float(reply["expires_in"])
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         return token, ASSUMED_LIFETIME

@@ -63,7 +63,7 @@ class Connection:
                 self._keep(name, "", as_text(self.headers.pop(name)), place / "headers" / name, check_value)
         self._read_auth(spec.auth, place / "auth")
 
-    def channel(self, build: Build, level: Level, headers: Mapping[str, Any] | None = None) -> "Channel":
+    def channel(self, build: Build, level: Level, headers: Mapping[str, Any] | None = None) -> Channel:
         """`headers` are the capability's own, as the YAML has them."""
         return Channel(self, build, level, fixed_names(self.headers) | fixed_names(headers or {}))
 

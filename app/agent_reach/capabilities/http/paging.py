@@ -99,7 +99,7 @@ class Pager:
             name, start, step = (spec.page, 1, pages) if spec.page else (str(spec.offset), 0, count)
             try:
                 value = int(fields.get(name, start)) + step
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise BackendError(f"Cannot count pages on from {name}, which is not a whole number.") from None
         fields = fields | {name: value}
         moved = replace(draft, query=fields) if spec.send_in == "query" else replace(draft, body=fields)
@@ -112,7 +112,7 @@ class Pager:
             link = next((url for url, rest in _LINK.findall(response.header("link") or "") if _NEXT.search(rest)), None)
         try:
             return str(urldefrag(urljoin(request.url, link)).url) if link else None
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise BackendError("The link to the next page is not an address.") from None
 
 

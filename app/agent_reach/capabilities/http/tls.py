@@ -41,6 +41,6 @@ def load_tls(spec: TlsSpec, site: Site, place: Place) -> tuple[bytes | None, byt
         if load_pem_private_key(key, None).public_key() == load_pem_x509_certificate(chain).public_key():
             return ca, chain + b"\n" + key if spec.key else chain
         (place / "key").problem("this private key does not belong to the first certificate in `cert`")
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         (place / "key").problem("key should be an unencrypted PEM private key; `openssl pkey` removes a passphrase")
     return ca, None

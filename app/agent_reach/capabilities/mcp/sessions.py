@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from contextvars import Context
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 import httpx2
@@ -22,8 +22,6 @@ from agent_reach.capabilities.mcp.transport import CURRENT, Exchange, Transport
 from agent_reach.config.settings import Settings
 from agent_reach.errors import BackendError, BusinessError, ReachError, Timeout, TransientError
 from agent_reach.outbound.retry import Timeouts
-
-T = TypeVar("T")
 
 MAX_SESSIONS = 1000
 MAX_PROCESSES = 20
@@ -40,7 +38,7 @@ class Sessions:
         self._open: dict[Hashable, _Session] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def run(
+    async def run[T](
         self, owner: Hashable, exchange: Exchange, timeouts: Timeouts, act: Callable[[Client], Awaitable[T]]
     ) -> T:
         key_header = exchange.channel.connection.key_header
@@ -74,7 +72,7 @@ class Sessions:
                 if session.retired:
                     session.retire()
 
-    def _session(self, key: Hashable, handshake: Exchange, timeouts: Timeouts) -> "_Session":
+    def _session(self, key: Hashable, handshake: Exchange, timeouts: Timeouts) -> _Session:
         session = self._open.pop(key, None)
         if session is None or session.retired:
             session = _Session(self._connection, self._folder, handshake)

@@ -106,7 +106,7 @@ class Reply:
         prefix, _, name = declared.rpartition(":")
         try:
             return self._schema.get_type(f"{{{node.nsmap.get(prefix or None)}}}{name}", fail_silently=True)
-        except (Error, ValueError):
+        except Error, ValueError:
             return None
 
     def _spend(self, size: int, depth: int) -> None:
@@ -143,5 +143,5 @@ def _simple(text: str, kind: Any, sort: Sort) -> Any:
         return BOOLEANS.get(text.strip().lower(), text)
     try:
         return int(text) if sort == "integer" else exact(kind.pythonvalue(text))
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return text

@@ -55,7 +55,7 @@ class WsdlError(Exception):
 
 @dataclass(frozen=True)
 class Operation:
-    wsdl: "Wsdl"
+    wsdl: Wsdl
     address: str
     version: str
     definition: Any

@@ -52,7 +52,7 @@ class Sql(Kind[SqlConnection, SqlCapability]):
         super().__init__(connection, site, place)
         self._address = read_address(connection.url, connection.ca, site, place)
 
-    def adapter(self, spec: SqlCapability, build: Build) -> "SqlAdapter":
+    def adapter(self, spec: SqlCapability, build: Build) -> SqlAdapter:
         address, request, place = self._address, spec.request, build.place / "request"
         derived = {
             name: compile_value(value, build.scope, place / "parameters" / name)

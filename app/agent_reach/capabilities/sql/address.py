@@ -71,7 +71,7 @@ def read_address(text: str, ca: str | None, site: Site, place: Place) -> Address
     """After a problem, or with its variable unset, this is an empty address that connects nowhere."""
     try:
         url = make_url(text)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         (place / "url").problem("write the URL as postgresql://user:password@host/database, or likewise mysql://")
         return Address()
     site.masker.add(url.password or "")

@@ -99,7 +99,7 @@ class Meter(asyncio.Protocol):
         transport.set_protocol(self)
 
     @classmethod
-    def on(cls, transport: asyncio.Transport, limit: int) -> "Meter":
+    def on(cls, transport: asyncio.Transport, limit: int) -> Meter:
         found = transport.get_protocol()
         meter = found if isinstance(found, cls) else cls(transport)
         meter._limit, meter._size = limit, 0

@@ -85,7 +85,7 @@ class Mysql(Driver):
             return True
         try:
             return any(code == _INCOMPLETE_ROLLBACK for _, code, _ in await connection.show_warnings() or ())
-        except (MySQLError, OSError):
+        except MySQLError, OSError:
             return True
 
 

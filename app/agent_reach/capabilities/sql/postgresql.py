@@ -52,7 +52,7 @@ class Postgres(Driver):
 
     async def execute(self, connection: Any, prepared: Any, query: Query, values: list[Any]) -> Rows:
         with Meter.on(connection._transport, self.max_bytes):
-            bound = list(map(_bind, query.statement.names, prepared.get_parameters(), values))
+            bound = list(map(_bind, query.statement.names, prepared.get_parameters(), values, strict=True))
             columns = [column.name for column in prepared.get_attributes()]
             if not query.read_only:
                 rows = await prepared.fetch(*bound)
@@ -116,7 +116,7 @@ def _bind(name: str, kind: Any, value: Any) -> Any:
 
     try:
         return convert(value)
-    except (ValueError, TypeError, ArithmeticError):
+    except ValueError, TypeError, ArithmeticError:
         hint = "; write dates and times in ISO 8601" if kind.name.startswith(("date", "time")) else ""
         raise InvalidArguments(f"'{name}' is not a valid {kind.name}{hint}.") from None
 

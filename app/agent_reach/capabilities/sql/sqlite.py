@@ -9,15 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jsonschema_rs
 
 from agent_reach.capabilities.sql.driver import Driver, Query, Rows, refused, scalar
 from agent_reach.errors import BackendError
 from agent_reach.outbound.client import ReplyTooLarge
-
-T = TypeVar("T")
 
 _PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED")
 
@@ -30,7 +28,7 @@ class _Connection:
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, "sqlite")
 
-    def do(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    def do[T](self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         return asyncio.wrap_future(self.thread.submit(work, *arguments))
 
 

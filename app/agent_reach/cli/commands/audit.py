@@ -88,7 +88,7 @@ def export_entries(
 
     filters = _filters(context)
 
-    async def write(store: "TenantStore") -> None:
+    async def write(store: TenantStore) -> None:
         async for chunk in export(store.audit, format, **filters):
             sys.stdout.buffer.write(chunk)
 

@@ -81,12 +81,12 @@ def _next_line() -> str | None:
     return line
 
 
-def _show_call(tenant: str, entry: "Entry") -> None:
+def _show_call(tenant: str, entry: Entry) -> None:
     if entry.kind == "call" and entry.status != "running":
         print(prose(f"[{entry.name}: {entry.status}]"), file=sys.stderr)
 
 
-async def _answer(runtime: "Runtime", visit: "Visit", request: "ChatRequest") -> "ChatResult":
+async def _answer(runtime: Runtime, visit: Visit, request: ChatRequest) -> ChatResult:
     from agent_reach.catalog.agents import AGENT
     from agent_reach.jsonio import dumps_text
     from agent_reach.providers.types import ChatResult, TextDelta

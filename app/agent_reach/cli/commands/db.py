@@ -18,7 +18,7 @@ commands = typer.Typer(help="Upgrade the database, or copy it to Postgres.", no_
 def upgrade() -> None:
     """Apply the migrations that are due. `reach serve` does so too."""
 
-    async def report(store: "Store") -> None:
+    async def report(store: Store) -> None:
         applied = f"Applied {', '.join(store.migrated)} to" if store.migrated else "Nothing to apply to"
         print(f"{applied} {store.engine.where}.")
 

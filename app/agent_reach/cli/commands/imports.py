@@ -36,13 +36,13 @@ def _fixed_values(pairs: list[str] | None) -> dict[str, str]:
     return {name: value for name, _, value in (pair.partition("=") for pair in pairs or ())}
 
 
-def _local_settings(config: str | None) -> "Settings":
+def _local_settings(config: str | None) -> Settings:
     if not Path((settings := common.settings(config)).config).is_dir():
         raise SetupError("the config is not a folder on this machine; run `reach init`, or import into a checkout")
     return settings
 
 
-def _finish(imported: "Imported", settings: "Settings", force: bool) -> None:
+def _finish(imported: Imported, settings: Settings, force: bool) -> None:
     imported.write(Path(settings.config), force=force)
     typer.echo(imported.report())
 

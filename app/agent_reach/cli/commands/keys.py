@@ -88,7 +88,7 @@ def revoke(
     """Revoke a key. Every replica refuses it within seconds."""
     from agent_reach.access import keys
 
-    async def work(store: "Store") -> "KeyRow":
+    async def work(store: Store) -> KeyRow:
         known = await store.system.tenants()
         found = await store.system.find_key(key_digest(key))
         key_id = found.key_id if found else key
@@ -101,17 +101,17 @@ def revoke(
     print(f"Revoked {row.key_id}, the key of {row.user_id} in {row.tenant_id}.")
 
 
-def _operator(tenant: str) -> "Caller":
+def _operator(tenant: str) -> Caller:
     from agent_reach.access.caller import LOCAL, Caller
 
     try:
         name = getpass.getuser()
-    except (KeyError, OSError):  # as in a container that runs under a bare uid
+    except KeyError, OSError:  # as in a container that runs under a bare uid
         name = f"uid-{os.getuid()}"
     return Caller(tenant, name, "admin", LOCAL, approver=True)
 
 
-def _kind(row: "KeyRow") -> str:
+def _kind(row: KeyRow) -> str:
     if row.service:
         return "service+approver" if row.approver else "service"
     return "person" if row.approver else "agent"

@@ -61,7 +61,7 @@ def plan(
         raise typer.Exit(FOUND)
 
 
-def _report(changes: "list[Change]", counts: "dict[Impact, int]", base_errors: int, form: Format) -> Iterator[str]:
+def _report(changes: list[Change], counts: dict[Impact, int], base_errors: int, form: Format) -> Iterator[str]:
     for tenant, own in groupby(changes, lambda change: change.tenant):
         lines = [f"{_SIGNS[change.impact]} {change.impact:<8}  {change.message}" for change in own]
         yield from _section(f"Tenant {tenant}" if tenant else "Operator", lines, form)

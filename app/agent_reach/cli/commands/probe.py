@@ -51,7 +51,7 @@ def probe(
     raise typer.Exit(0 if common.run(work()) else 1)
 
 
-def _find(catalog: "Catalog", name: str, tenant: str | None) -> "Model":
+def _find(catalog: Catalog, name: str, tenant: str | None) -> Model:
     from agent_reach.config.problems import suggest
 
     owners = [common.choose_tenant(tenant, catalog.tenants)] if tenant else catalog.tenants

@@ -26,7 +26,7 @@ commands = typer.Typer(help="See what one request did.", no_args_is_help=True)
 def _read(config: str | None, tenant: str | None, trace_id: str, after: int) -> dict[str, Any]:
     from agent_reach.store import traces
 
-    async def read(store: "TenantStore") -> dict[str, Any]:
+    async def read(store: TenantStore) -> dict[str, Any]:
         # A call's first entry: a later request that replays it has a trace of its own.
         first = await store.audit.list(call_id=trace_id, after_seq=0, limit=1)
         return await traces.read(store, (first[0].trace_id if first else None) or trace_id, after)

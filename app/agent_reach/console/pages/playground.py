@@ -42,7 +42,7 @@ async def follow(page: Page) -> Response:
     return await _lines(page.runtime.agents.runs.follow(page.as_agent(), page.param("run_id"), after))
 
 
-async def _from_model(stream: AsyncGenerator[list[Event], None], trace_id: str) -> Events:
+async def _from_model(stream: AsyncGenerator[list[Event]], trace_id: str) -> Events:
     async with aclosing(stream):
         async for batch in stream:
             events: list[dict[str, Any]] = [

@@ -73,7 +73,7 @@ class Description:
             if pointer[:1] not in ("", "/"):
                 raise LookupError
             return pointed_at(found, pointer)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise Unconvertible(f"it refers to {reference}, which is not in the file") from None
 
     def _file(self, name: str) -> Any:
