@@ -159,8 +159,8 @@ async def test_a_bad_call_is_refused_with_its_reason_and_recorded(shop, backend,
 
 async def test_an_unreadable_body_is_refused_and_recorded(shop):
     app = await shop(max_body_bytes=100_000)
-    bodies = {b"{": 422, b"[]": 422, b'{"order_id": 7}': 422, b"\xff": 422, b"[" * 90_000: 413, b" " * 100_001: 413}
-    bodies[b'{"arguments": %s}' % (b"[" * 70 + b"]" * 70)] = 413
+    bodies = {b"{": 422, b"[]": 422, b'{"order_id": 7}': 422, b"\xff": 422, b" " * 100_001: 413}
+    bodies |= {b'{"arguments": %s}' % (b"[" * levels + b"]" * levels): 413 for levels in (70, 45_000)}
     for body, status in bodies.items():
         assert (await app.post("/v1/capabilities/order__get/invoke", content=body)).status_code == status
     assert len(await app.audit(status="refused")) == len(bodies)
