@@ -131,7 +131,7 @@ def calls():
     from bench import ours
     from bench.rig import Rig, median
 
-    with Rig() as rig:
+    with Rig(seconds=1, runs=25) as rig:  # short turns, since a tenth is less than a host drifts
         servers = {size: rig.enter_context(ours.serve(rig, config(size, rig.upstream))) for size in (1, 10_000)}
         pairs = [(server, ours.asks(server.headers)["invoke"]) for server in servers.values()]
         found = [median(runs) for runs in rig.by_turns(pairs)]

@@ -163,14 +163,14 @@ class Rig(ExitStack):
         if reply.status_code != 200 or ask.expect not in reply.text:
             raise RuntimeError(f"answered {reply.status_code}: {reply.text[:300]}")
 
-    def by_turns(self, pairs):
+    def by_turns(self, pairs, connections=32):
         """The runs of each server and its ask, after one to warm up.
 
         A shared host's speed can halve from one minute to the next, so what is compared takes turns, run by run.
         """
         for server, ask in pairs:
             self.check(server, ask)
-        rounds = [[self.wrk(server, ask, 32, self.seconds) for server, ask in pairs] for _ in range(1 + self.runs)]
+        rounds = [[self.wrk(*pair, connections, self.seconds) for pair in pairs] for _ in range(1 + self.runs)]
         return list(zip(*rounds[1:], strict=True))
 
     def wrk(self, server, ask, connections, seconds):

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from bench import ours
 from bench.features import SCALES, commands, kinds, models
-from bench.rig import ENV, GATEWAY_CORE, Rig
+from bench.rig import ENV, GATEWAY_CORE, Rig, median
 
 
 def requests(rig, group, wanted):
@@ -19,17 +19,15 @@ def requests(rig, group, wanted):
     with ours.serve(rig, files, role="admin") as server:
         for (work, small), ask_at in works.items():
             if wanted(work):
-                yield work, small, lambda ask_at=ask_at: [(_request(rig, server, ask_at(scale)),) for scale in SCALES]
+                yield work, small, lambda ask_at=ask_at: _timed(rig, server, map(ask_at, SCALES))
 
 
-def _request(rig, server, ask):
+def _timed(rig, server, asks):
     """The gateway's CPU milliseconds for each."""
-    ask = replace(ask, headers=ask.headers | server.headers)
-    rig.check(server, ask)
-    loads = [rig.wrk(server, ask, 8, rig.seconds) for _ in range(rig.runs)]
-    if any(load.wrong or not load.rate for load in loads):
+    timed = rig.by_turns([(server, replace(ask, headers=ask.headers | server.headers)) for ask in asks], connections=8)
+    if any(load.wrong or not load.rate for runs in timed for load in runs):
         raise RuntimeError("wrong replies, or none in time")
-    return statistics.median(load.cpu_us for load in loads) / 1000
+    return [(median(runs).cpu_us / 1000,) for runs in timed]
 
 
 def command_lines(rig, wanted):
@@ -69,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench.features", description=__doc__)
     parser.add_argument("--only", type=re.compile, default="", help="a regular expression for the works' names")
     parser.add_argument("--seconds", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
 
     wanted, failed = options.only.search, []
