@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 
 from agent_reach.config.settings import Settings
 from agent_reach.runtime.loading import load_catalog
@@ -117,7 +118,9 @@ def fresh(work, *arguments):
 
 
 def loads():
-    small, large = (min(fresh(cold_load, size) for _ in range(2)) for size in (1_000, 10_000))
+    # The small loads lie on both sides of the large ones, so that both meet the same drift in the host's speed.
+    timed = [(size, fresh(cold_load, size)) for size in [1_000, 1_000, 10_000, 1_000, 1_000] * 3]
+    small, large = (fmean(seconds for size, seconds in timed if size == wanted) for wanted in (1_000, 10_000))
     changed, refused, idle = fresh(reloads, 10_000)
     print(f"Cold load, 1,000 capabilities    {small:7.2f} s of CPU")
     print(f"Cold load, 10,000 capabilities   {large:7.2f} s ({large / small:.1f} times as long)")

@@ -163,15 +163,17 @@ class Rig(ExitStack):
         if reply.status_code != 200 or ask.expect not in reply.text:
             raise RuntimeError(f"answered {reply.status_code}: {reply.text[:300]}")
 
-    def by_turns(self, pairs, connections=32):
-        """The runs of each server and its ask, after one to warm up.
+    def by_turns(self, pairs, connections=32, replies=0):
+        """The runs of each server and its ask, after one to warm up. Each lasts long enough for so many replies.
 
         A shared host's speed can halve from one minute to the next, so what is compared takes turns, run by run.
         """
         for server, ask in pairs:
             self.check(server, ask)
-        rounds = [[self.wrk(*pair, connections, self.seconds) for pair in pairs] for _ in range(1 + self.runs)]
-        return list(zip(*rounds[1:], strict=True))
+        slowest = min(self.wrk(*pair, connections, self.seconds).rate for pair in pairs)
+        seconds = max(self.seconds, round(replies / max(slowest, connections)))
+        rounds = [[self.wrk(*pair, connections, seconds) for pair in pairs] for _ in range(self.runs)]
+        return list(zip(*rounds, strict=True))
 
     def wrk(self, server, ask, connections, seconds):
         body, script = self.folder / "body.json", self.folder / "ask.lua"

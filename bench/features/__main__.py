@@ -24,7 +24,8 @@ def requests(rig, group, wanted):
 
 def _timed(rig, server, asks):
     """The gateway's CPU milliseconds for each."""
-    timed = rig.by_turns([(server, replace(ask, headers=ask.headers | server.headers)) for ask in asks], connections=8)
+    pairs = [(server, replace(ask, headers=ask.headers | server.headers)) for ask in asks]
+    timed = rig.by_turns(pairs, connections=8, replies=80)  # or those that are cut off at the end would count for much
     if any(load.wrong or not load.rate for runs in timed for load in runs):
         raise RuntimeError("wrong replies, or none in time")
     return [(median(runs).cpu_us / 1000,) for runs in timed]
