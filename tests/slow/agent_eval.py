@@ -78,7 +78,7 @@ async def main(folder, every):
                 entries = await store.audit.list(trace_id=run["trace_id"], kind="call")
                 answer = run.get("answer") or run.get("error", {}).get("message", "")
                 called = any(made(entry, *call) for entry in entries if "arguments" in entry.detail)
-                answered = "answer" in run and "<tool_" not in answer  # a result repeated as it came is no answer
+                answered = "answer" in run and run.get("stopped") != "repeated_result"
                 scores[kind].append(right := called and answered and bool(re.search(says, answer, re.I)))
                 verdict = run.get("verification", {}).get("verdict", "unchecked")
                 calls = [(entry.name, entry.status) for entry in reversed(entries)]
