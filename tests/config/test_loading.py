@@ -73,5 +73,16 @@ def test_a_dotenv_can_be_shared_with_a_shell_and_compose(tmp_path, monkeypatch, 
     assert not caplog.records
 
 
+@pytest.mark.parametrize("name", [".env", "secrets/ACME_URL"])
+def test_a_source_of_variables_that_cannot_be_looked_at_is_not_taken_for_absent(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (secrets := tmp_path / "secrets").mkdir()
+    (link := tmp_path / name).symlink_to(tmp_path / "gone")
+    assert "ACME_URL" not in read_variables(None, secrets)
+    (tmp_path / "gone").symlink_to(link)  # a loop, since no permission stops root
+    with pytest.raises(SetupError, match=f"cannot read variables from .*{name}"):
+        read_variables(None, secrets)
+
+
 def test_an_editor_is_told_what_each_key_means():
     assert editor_schema("tenants")["properties"]["weight"]["description"] == "Its share when a gate is contended."

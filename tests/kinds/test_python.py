@@ -72,6 +72,24 @@ async def test_a_handler_may_be_kept_at_the_top_of_the_config_folder(platform, m
     assert await server.result("own__ping") == "pong"
 
 
+async def test_only_a_handlers_own_types_must_be_there_when_it_runs(platform, problems, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    code = (
+        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from elsewhere import Caller, Parcel\n"
+        "async def who(caller: Caller) -> str: return caller.user_id\n"
+        "async def takes(parcel: Parcel) -> str: ...\nasync def gives() -> Parcel: ...\n"
+    )
+
+    def files(name):
+        file = service("python", {}, it={"request": {"handler": f"typed_handlers:{name}"}})
+        return {"capabilities/own.yaml": file, "typed_handlers.py": code}
+
+    assert await (await platform(files("who"))).result("own__it") == "ana"
+    for name in ("takes", "gives"):
+        (found,) = problems(files(name))
+        assert "needs the type Parcel when it runs" in found
+
+
 def test_a_tenants_file_imports_nothing(problems, tmp_path, monkeypatch):
     (tmp_path / "tenant_code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
     monkeypatch.syspath_prepend(tmp_path)

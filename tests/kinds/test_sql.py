@@ -167,9 +167,13 @@ async def test_postgres_types_go_in_from_json_and_come_out_exact(db):
 @only("postgres")
 @pytest.mark.parametrize("levels", [201, 5000])
 async def test_a_json_column_that_is_nested_too_deeply_is_the_backends_error(db, levels):
-    server = await db.serve(deep=f"select cast(repeat('[', {levels}) || repeat(']', {levels}) as jsonb) as doc")
+    doc = f"cast(repeat('[', {levels}) || repeat(']', {levels}) as jsonb) as doc"
+    add = {"level": "write", "request": {"statement": f"insert into stock values ('D', 1, null) returning {doc}"}}
+    server = await db.serve(deep=f"select {doc}", add=add)
     error = await error_of(server, "db__deep")
     assert (error["type"], "200 levels" in error["message"]) == ("backend_error", True)
+    error = await error_of(server, "db__add")
+    assert (error["type"], "Nothing was changed" in error["message"], db.count()) == ("business_error", True, 3)
 
 
 @only("mariadb")

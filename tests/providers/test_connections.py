@@ -42,7 +42,7 @@ async def test_a_private_ca_is_trusted_only_where_it_is_named_and_for_its_own_ho
         assert "mismatch" in await said(server, "misnamed")
 
 
-async def test_a_home_made_ca_that_serves_a_backend_serves_a_model_too(platform, tmp_path):
+async def test_a_home_made_ca_that_serves_a_backend_serves_a_model_too(platform, tmp_path, monkeypatch):
     pki = private_ca()
     (both := tmp_path / "server.pem").write_text(pki["server"] + pki["server_key"])
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -54,6 +54,8 @@ async def test_a_home_made_ca_that_serves_a_backend_serves_a_model_too(platform,
         server = await platform(files)
         assert await said(server, "ca") == "Hello"
         assert "certificate" in await said(server, "other")
+        monkeypatch.setenv("SSL_CERT_FILE", str(server.folder / "providers/ca.pem"))
+        assert await said(await platform({"providers/p.yaml": provider("system", model.url)}), "system") == "Hello"
 
 
 async def test_the_environments_proxy_is_used_except_where_it_says_not(platform, backend, model_server, monkeypatch):

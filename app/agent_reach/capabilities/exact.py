@@ -11,6 +11,10 @@ from agent_reach.errors import BackendError
 from agent_reach.jsonio import REPLY_DEPTH
 
 
+class ValueTooDeep(BackendError):
+    pass
+
+
 def exact(value: Any, depth: int = REPLY_DEPTH) -> Any:
     if value is None or isinstance(value, (str, int)):
         return value
@@ -25,7 +29,7 @@ def exact(value: Any, depth: int = REPLY_DEPTH) -> Any:
     if isinstance(value, bytes | bytearray | memoryview):
         return b64encode(value).decode()
     if not depth:
-        raise BackendError(f"A value is nested over the limit of {REPLY_DEPTH} levels.")
+        raise ValueTooDeep(f"A value is nested over the limit of {REPLY_DEPTH} levels.")
     if hasattr(value, "items"):
         return {str(key): exact(item, depth - 1) for key, item in value.items()}
     if isinstance(value, Iterable):

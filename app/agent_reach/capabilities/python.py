@@ -4,6 +4,7 @@ import inspect
 import logging
 import sys
 import traceback
+from annotationlib import Format, ForwardRef
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,7 +113,8 @@ def _inspect(name: str, site: Site) -> Handler:
         raise _Unfit(f"write the handler as package.module:{name}, or set `module` under `python`")
     try:
         function = operators_code(name, site)
-        hints = get_type_hints(function, include_extras=True)
+        # The types of what we offer may be imported for the type checker alone.
+        hints = get_type_hints(function, include_extras=True, format=Format.FORWARDREF)
     except Exception as error:
         raise _Unfit(
             f"cannot import {name} ({type(error).__name__}: {error}); install its package beside agent-reach, "
@@ -120,8 +122,11 @@ def _inspect(name: str, site: Site) -> Handler:
         ) from None
     if not inspect.iscoroutinefunction(function):
         raise _Unfit(f"{name} must be an `async def` function")
-    parameters = list(inspect.signature(function).parameters)
+    parameters = list(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)
     first = hints.get(parameters[0]) if parameters and parameters[0] not in _OFFERED else None
+    for hint in (first, hints.get("return")):
+        if isinstance(hint, ForwardRef):
+            raise _Unfit(f"{name} needs the type {hint.__forward_arg__} when it runs; import it outside TYPE_CHECKING")
     model = first if isinstance(first, type) and issubclass(first, BaseModel) else None
     wants = tuple(parameters[1:] if model else parameters)
     if unknown := [parameter for parameter in wants if parameter not in _OFFERED]:

@@ -7,6 +7,7 @@ command's start. Only editors' schemas and the reference need them.
 import ast
 import inspect
 import textwrap
+from annotationlib import Format, get_annotations
 from itertools import pairwise
 
 from pydantic import BaseModel, GetJsonSchemaHandler
@@ -30,7 +31,7 @@ def _docstrings(model: type) -> dict[str, str]:
     """A field that is declared again loses the docstring that it had."""
     if not issubclass(model, Described):
         return {}
-    texts = dict.fromkeys(inspect.get_annotations(model), "")
+    texts = dict.fromkeys(get_annotations(model, format=Format.FORWARDREF), "")
     try:
         (tree,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
     except OSError:  # a plugin may make its models at run time

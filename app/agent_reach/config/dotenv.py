@@ -17,11 +17,11 @@ class Unreadable(str):
 
 
 def read_dotenv(source: Path) -> dict[str, str]:
-    if not source.exists() or source.is_dir():  # a virtual environment is often called .env
-        return {}
     try:
         with source.open(encoding="utf-8-sig") as stream:
             statements = list(parse_stream(stream))
+    except FileNotFoundError, NotADirectoryError, IsADirectoryError:  # a virtual environment is often called .env
+        return {}
     except UnicodeDecodeError:
         raise SetupError(f"{source} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:

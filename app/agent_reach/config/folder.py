@@ -46,7 +46,7 @@ def read_folder(root: Path, earlier: Folder | None = None, within: Path | None =
     # Resolved once, so that a symlink swapped meanwhile cannot give us half of each revision.
     real = Path(os.path.realpath(root))
     reader = _Reader(earlier or Folder({}), within and within.resolve())
-    sections = [name for name in SECTIONS if os.path.isdir(real / name)]  # noqa: PTH112 (Path.is_dir can raise)
+    sections = [name for name in SECTIONS if (real / name).is_dir()]
     if not sections:
         raise SetupError(
             f"{root} is not a config folder: it has none of {'/, '.join(SECTIONS)}/. "

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, Self
 
 from agent_reach.config.document import Document, Key, Place
@@ -40,8 +42,10 @@ def read_variables(folder: Path | None, secrets_dir: Path | None) -> dict[str, s
     values = read_dotenv((folder or Path()) / ".env") | read_dotenv(Path(".env"))
     try:
         for source in secrets_dir.iterdir() if secrets_dir else ():
-            if source.is_file() and source.name.isidentifier():
-                values[source.name] = source.read_text("utf-8-sig").rstrip("\r\n")
+            # Not `is_file`, which says no to a file that we may not look at, and so would let a default apply.
+            with suppress(FileNotFoundError):
+                if source.name.isidentifier() and S_ISREG(source.stat().st_mode):
+                    values[source.name] = source.read_text("utf-8-sig").rstrip("\r\n")
     except UnicodeDecodeError:
         raise SetupError(f"{source} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:

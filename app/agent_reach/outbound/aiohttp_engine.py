@@ -20,11 +20,10 @@ _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aio
 
 class AiohttpEngine:
     def __init__(self, options: TransportOptions) -> None:
-        trust: ssl.SSLContext | bool = True
+        trust = ssl.create_default_context()
+        # Strictness refuses a CA for lacking key identifiers, as many home-made ones do, and backends take those.
+        trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if options.ca:
-            trust = ssl.create_default_context()
-            # Strictness refuses a CA for lacking key identifiers, as many home-made ones do, and backends take those.
-            trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
             trust.load_verify_locations(cadata=options.ca.decode(errors="ignore"))
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=trust),

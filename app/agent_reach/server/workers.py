@@ -97,4 +97,4 @@ def _end(processes: list[subprocess.Popen[bytes]], deadline: float) -> None:
         except subprocess.TimeoutExpired:
             log.error("a worker did not stop in time, and was killed")
             process.kill()
-            process.wait()
+        process.communicate()

@@ -86,10 +86,12 @@ class Store:
 
 def database_file(settings: Settings) -> Path:
     """The SQLite database, for a command that has no use for a new one."""
-    if not (path := settings.data_dir / DATABASE_FILE).is_file():
+    try:
+        (path := settings.data_dir / DATABASE_FILE).stat()
+    except FileNotFoundError:
         raise SetupError(
             f"There is no database at {path}. Set REACH_DATA_DIR or REACH_DATABASE_URL as the server has it."
-        )
+        ) from None
     return path
 
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from agent_reach.capabilities.aside import aside_if_large
-from agent_reach.capabilities.exact import exact
+from agent_reach.capabilities.exact import ValueTooDeep, exact
 from agent_reach.capabilities.kind import Invocation
 from agent_reach.capabilities.sql.address import Address
 from agent_reach.capabilities.sql.driver import Driver, Query, Rows
@@ -81,7 +81,7 @@ class Database:
                 raise TransientError(f"{failure} The change may have been made.", sent=True) from None
             if reused and not (transaction.executing or transaction.ended):
                 raise _Stale from None
-            if isinstance(failure, ReplyTooLarge) and not query.read_only:
+            if isinstance(failure, ReplyTooLarge | ValueTooDeep) and not query.read_only:
                 raise BusinessError(f"{failure} Nothing was changed.") from None
             raise failure from None
         finally:
