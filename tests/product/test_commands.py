@@ -1,8 +1,8 @@
 """What holds across the `reach` commands."""
 
-import getpass
 import json
 import os
+import pwd
 import signal
 import subprocess
 import sys
@@ -53,11 +53,13 @@ def test_chat_turns_and_a_servers_requests_use_up_one_quota(reach, model_server)
 
 
 def test_an_account_with_no_login_name_can_make_a_key_and_must_name_its_caller(reach, here, monkeypatch):
-    def nameless():
+    def nameless(uid):
         raise KeyError("getpwuid(): uid not found")
 
     reach.write({"tenants/acme.yaml": "weight: 1"})
-    monkeypatch.setattr(getpass, "getuser", nameless)
+    monkeypatch.setattr(pwd, "getpwuid", nameless)
+    for name in ("LOGNAME", "USER", "LNAME", "USERNAME"):
+        monkeypatch.delenv(name, raising=False)
     assert here("keys", "create", "--user", "ana", "--role", "reader")[0] == 0
     assert json.loads(here("audit", "export", "--kind", "key")[1])["user_id"] == f"uid-{os.getuid()}"
     assert "--user" in here("call", "order__get")[1]

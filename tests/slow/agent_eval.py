@@ -78,7 +78,8 @@ async def main(folder, every):
                 entries = await store.audit.list(trace_id=run["trace_id"], kind="call")
                 answer = run.get("answer") or run.get("error", {}).get("message", "")
                 called = any(made(entry, *call) for entry in entries if "arguments" in entry.detail)
-                answered = "answer" in run and run.get("stopped") != "repeated_result"
+                repeated = "<tool_" in answer or run.get("stopped") == "repeated_result"
+                answered = "answer" in run and not repeated
                 scores[kind].append(right := called and answered and bool(re.search(says, answer, re.I)))
                 verdict = run.get("verification", {}).get("verdict", "unchecked")
                 calls = [(entry.name, entry.status) for entry in reversed(entries)]

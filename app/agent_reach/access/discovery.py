@@ -11,6 +11,7 @@ from agent_reach.errors import ReachError, Unavailable
 from agent_reach.jsonio import loads
 from agent_reach.outbound.client import Client
 from agent_reach.outbound.messages import Request
+from agent_reach.outbound.tasks import shield
 
 if TYPE_CHECKING:
     from joserfc.jwk import Key
@@ -50,7 +51,7 @@ class Discovery:
         """The keys that may have signed a token with this key id. An unknown one may mean a rotation."""
         await self._ready()
         if not self._named(kid) and (fetching := self._fetch_soon(then_pause=True)):
-            await asyncio.shield(fetching)
+            await shield(fetching)
         return self._named(kid)
 
     def _named(self, kid: Any) -> list[Key]:
@@ -61,7 +62,7 @@ class Discovery:
         fetching = self._fetch_soon() if age > REFRESH_AFTER else None
         if age > TRUST_FOR:
             if fetching:
-                await asyncio.shield(fetching)
+                await shield(fetching)
             if time.monotonic() - self._fetched_at > TRUST_FOR:
                 raise Unavailable("The identity provider cannot be reached; try again.", retry_after=PAUSE)
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any
 
-from agent_reach.outbound.tasks import outcome
+from agent_reach.outbound.tasks import shield
 
 
 class Recent[T]:
@@ -26,7 +26,7 @@ class Recent[T]:
             task = self._loading[key] = asyncio.create_task(self._load(key, read))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())  # its waiters may all be gone
         # One client that hangs up must not cancel the load for the others.
-        return await outcome(task)
+        return await shield(task)
 
     def clear(self) -> None:
         self._values.clear()

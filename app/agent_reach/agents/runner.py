@@ -20,7 +20,7 @@ from agent_reach.errors import Forbidden, NotFound, Overloaded, ReachError
 from agent_reach.outbound.bounds import Bounds
 from agent_reach.outbound.gate import Gate
 from agent_reach.outbound.resources import Shared
-from agent_reach.outbound.tasks import Tasks, outcome
+from agent_reach.outbound.tasks import Tasks, shield
 from agent_reach.store.database import Store
 from agent_reach.store.records import Entry
 from agent_reach.store.runs import ACTIVE, RunKey, RunRow, Runs, Step, due_runs
@@ -45,7 +45,7 @@ class Started:
     async def wait(self) -> None:
         """Until it is parked or has ended. The run goes on if the waiter is cancelled."""
         if self.task:
-            await outcome(self.task)
+            await shield(self.task)
 
 
 class Runner:

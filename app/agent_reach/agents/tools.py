@@ -20,7 +20,7 @@ from agent_reach.catalog.search import search
 from agent_reach.catalog.snapshot import normalise
 from agent_reach.config.problems import suggest
 from agent_reach.errors import Conflict, InvalidArguments, NotFound, ReachError, StoreUnavailable
-from agent_reach.jsonio import deeper_than, dumps_text, loads
+from agent_reach.jsonio import TooDeep, dumps_text, loads
 from agent_reach.providers.types import ChatResult, Tool
 from agent_reach.store.records import CallRow
 
@@ -248,10 +248,12 @@ def _fault(arguments: str, *, cut_off: bool) -> str | None:
     if cut_off:
         return "The call was cut off at the limit on output, so it was not run. Send it again, shorter."
     try:
-        value = loads(arguments)
+        value = loads(arguments, _MAX_NESTING)
+    except TooDeep:
+        value = None
     except ValueError as error:
         return f"The arguments are not valid JSON ({error}), so the call was not run. Send it again."
-    if not isinstance(value, dict) or deeper_than(value, _MAX_NESTING):
+    if not isinstance(value, dict):
         return f"The arguments must be one JSON object, at most {_MAX_NESTING} levels deep. Send the call again."
     return None
 

@@ -15,7 +15,7 @@ def local_caller(snapshot: Snapshot, user: str | None, role: str) -> Caller:
         raise NotFound(f"{tenant} has no role '{role}'; {suggest(role, snapshot.roles)}")
     try:
         user = getpass.getuser() if user is None else user
-    except KeyError, OSError:  # as in a container that runs under a bare uid
+    except OSError:  # as in a container that runs under a bare uid
         raise BadRequest("This account has no login name. Say who acts with --user, or in Python user=.") from None
     if not isinstance(user, str) or not is_user_id(user):
         raise BadRequest(f"user: {USER_ID_RULE}.")

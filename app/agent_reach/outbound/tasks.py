@@ -22,7 +22,7 @@ class Tasks:
 
     async def shielded[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Wait for `work`, which carries on even if the waiter is cancelled."""
-        return await outcome(self.start(work))
+        return await shield(self.start(work))
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
@@ -39,8 +39,8 @@ class Tasks:
         await asyncio.gather(*self._running, return_exceptions=True)
 
 
-async def outcome[T](task: asyncio.Future[T]) -> T:
-    """Wait for a task, which carries on if the waiter is cancelled. `asyncio.shield` would then log its failure."""
+async def shield[T](task: asyncio.Future[T]) -> T:
+    """Wait for a task, which carries on if the waiter is cancelled. asyncio's own would then log its failure."""
     await asyncio.wait([task])
     return task.result()
 

@@ -16,6 +16,7 @@ from agent_reach.config.spec import Names, Spec
 from agent_reach.errors import ReachError, TransientError
 from agent_reach.outbound.client import Client
 from agent_reach.outbound.messages import Request, Response
+from agent_reach.outbound.tasks import shield
 
 Secret = Annotated[
     SecretStr, BeforeValidator(lambda value: as_text(value) if isinstance(value, int | float) else value)
@@ -109,7 +110,7 @@ class Tokens:
         if self._fetching is None:
             self._fetching = asyncio.create_task(self._fetch(client, masker))
         # Shielded, so that one call's timeout does not cancel the request that the others wait for.
-        outcome = await asyncio.shield(self._fetching)
+        outcome = await shield(self._fetching)
         if isinstance(outcome, str):
             return outcome
         message = f"Cannot get an OAuth2 token, so nothing was done. {outcome}"

@@ -106,7 +106,7 @@ def _operator(tenant: str) -> Caller:
 
     try:
         name = getpass.getuser()
-    except KeyError, OSError:  # as in a container that runs under a bare uid
+    except OSError:  # as in a container that runs under a bare uid
         name = f"uid-{os.getuid()}"
     return Caller(tenant, name, "admin", LOCAL, approver=True)
 
